@@ -5,7 +5,7 @@ const fromRoot = (path) => fileURLToPath(new URL(path, import.meta.url));
 
 const alias = [
   { find: /^nestjs-bulkhead$/, replacement: fromRoot('lib/index.ts') },
-  { find: /^nestjs-bulkhead\/(.+)$/, replacement: fromRoot('lib/entries/$1.ts') },
+  { find: /^nestjs-bulkhead\/(.+)$/, replacement: fromRoot('lib/$1/index.ts') },
 ];
 
 /** Takes every Nest package from test/nest11, so that the same suites run on the older major. */
@@ -31,7 +31,7 @@ export default defineConfig({
       {
         resolve: { alias },
         plugins: [nest11],
-        test: { ...shared, name: 'nest11', include: ['test/{nest,adapters/health}/**/*.test.ts'] },
+        test: { ...shared, name: 'nest11', include: ['test/**/{nest,health}/**/*.test.ts'] },
       },
     ],
   },

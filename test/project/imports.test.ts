@@ -13,30 +13,29 @@ const resolveFrom = (file: string, specifier: string) =>
 const layerOf = (file: string) => relative('lib', file).split(sep)[0]!;
 const packageOf = (specifier: string) => /^(@[^/]+\/)?[^/]+/.exec(specifier)![0];
 
-const MAY_IMPORT = {
-  core: ['core'],
-  context: ['core', 'context'],
-  routing: ['core', 'routing'],
-  nest: ['core', 'context', 'routing', 'nest'],
-  adapters: ['core', 'context', 'routing', 'nest', 'adapters'],
-  cli: ['core', 'context', 'routing', 'adapters', 'cli'],
-};
+/** The folders that a folder may import, beside itself. */
+const mayImport = (layer: string) => ({ core: [], nest: ['core'], cli: ['core', 'routing'] })[layer];
 
 it('imports point inward', () => {
-  const outward = files.flatMap((file) =>
-    importsOf(readFileSync(file, 'utf8'))
-      .filter((specifier) => specifier.startsWith('.'))
-      .filter(
-        (specifier) => MAY_IMPORT[layerOf(file)]?.includes(layerOf(resolveFrom(file, specifier))) === false,
-      )
-      .map((specifier) => `${file} imports ${specifier}`),
-  );
+  const outward = files
+    .filter((file) => file !== 'lib/index.ts')
+    .flatMap((file) =>
+      importsOf(readFileSync(file, 'utf8'))
+        .filter((specifier) => specifier.startsWith('.'))
+        .filter((specifier) => {
+          const [from, target] = [layerOf(file), resolveFrom(file, specifier)];
+          const allowed: string[] = [from, ...(mayImport(from) ?? ['core', 'nest'])];
+          const isOtherFeature = mayImport(from) === undefined && /^lib\/\w+\/index\.ts$/.test(target);
+          return !allowed.includes(layerOf(target)) && !isOtherFeature;
+        })
+        .map((specifier) => `${file} imports ${specifier}`),
+    );
   expect(files.length).toBeGreaterThan(0);
   expect(outward).toEqual([]);
 });
 
-it('the inner layers take HttpException from Nest, and nothing else', () => {
-  const inner = files.filter((file) => ['core', 'context', 'routing'].includes(layerOf(file)));
+it('core takes HttpException from Nest, and nothing else', () => {
+  const inner = files.filter((file) => layerOf(file) === 'core');
   const lines = inner.flatMap((file) => readFileSync(file, 'utf8').match(/^.*from '@nestjs\/.*$/gm) ?? []);
   expect(new Set(lines)).toEqual(new Set(["import { HttpException } from '@nestjs/common';"]));
 });

@@ -1,7 +1,7 @@
-// What the router does on its own. test/adapters/cell-stores runs it on the real stores.
+// What the router does on its own. test/routing/stores runs it on the real stores.
 import { CellRouter, type CellChange, type CellRouterOptions, type CellStore } from 'nestjs-bulkhead/routing';
 import { afterEach, beforeEach, describe, expect, it, vi } from 'vitest';
-import { CellTable } from '../../lib/adapters/cell-stores/cell-table.js';
+import { CellTable } from '../../lib/routing/stores/cell-table.js';
 import { deferred, settle } from '../support/async.js';
 
 /** A store whose answers the test can hold back or fail, through `gate`. */

@@ -1,0 +1,3 @@
+export { BulkheadAdminServer } from './admin-server.js';
+export { BulkheadAdminModule } from './admin.module.js';
+export type { BulkheadAdminOptions } from './options.js';

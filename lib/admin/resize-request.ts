@@ -1,0 +1,28 @@
+import type { IncomingMessage } from 'node:http';
+import { json } from 'node:stream/consumers';
+import { nonEmptyText, optionsObject, parseOptions, wholeNumber } from '../core/schema.js';
+import { Refusal } from './refusal.js';
+
+const MAX_BODY_BYTES = 4096;
+
+const schema = optionsObject({ compartment: nonEmptyText, maxConcurrentCalls: wholeNumber(0) });
+
+export async function readResize(
+  request: IncomingMessage,
+): Promise<{ compartment: string; maxConcurrentCalls: number }> {
+  // Node reads no further than the declared length, so checking that is enough.
+  const length = request.headers['content-length'];
+  if (length === undefined) throw new Refusal(411, 'Send a JSON body with a Content-Length header.');
+  if (Number(length) > MAX_BODY_BYTES) throw new Refusal(413, `The body is over ${MAX_BODY_BYTES} bytes.`);
+  const body = await json(request).catch(() => {
+    throw new Refusal(
+      400,
+      'The body must be JSON, such as {"compartment":"payments","maxConcurrentCalls":40}.',
+    );
+  });
+  try {
+    return parseOptions(schema, body, 'body');
+  } catch (error) {
+    throw new Refusal(400, (error as Error).message);
+  }
+}

@@ -1,0 +1,78 @@
+import type { Compartment } from '../core/compartment.js';
+import { BulkheadConfigError } from '../core/config-error.js';
+import type { CallOptions } from '../core/options.js';
+import type { Grant, Permit } from '../core/permit.js';
+import { describeValue } from '../core/schema.js';
+import { checkIn, within } from './check-in.js';
+import type { Checkout, Driver } from './driver.js';
+import { mySqlDriver, type MySqlPool } from './mysql.js';
+import { watchForOverbooking } from './overbooking.js';
+import { postgresDriver, type PostgresPool } from './postgres.js';
+
+/** Long enough for a rollback, so that a retry finds the slot free; too short to undo a driver's query timeout. */
+const LONGEST_ERROR_DELAY_MS = 250;
+
+/** A compartment's share of a pg or mysql2 pool, which other compartments may use too. You own the pool. */
+export class ConnectionBulkhead<Connection> {
+  private readonly driver: Driver<Connection>;
+
+  constructor(
+    readonly compartment: Compartment,
+    pool: PostgresPool<Connection> | MySqlPool<Connection>,
+  ) {
+    if (compartment?.admission === undefined) {
+      throw new BulkheadConfigError(
+        `ConnectionBulkhead needs a compartment, such as registry.get(name), but got ${describeValue(compartment)}.`,
+      );
+    }
+    this.driver = driverFor(pool, compartment.name);
+    watchForOverbooking(compartment, this.driver);
+  }
+
+  /** Lends `work` a connection, in a slot. Both go back together: the connection idle and in no transaction, or closed. */
+  use<T>(work: (connection: Connection, permit: Permit) => T, call?: CallOptions): Promise<Awaited<T>> {
+    return this.compartment.execute((permit) => this.lend(work, permit as Grant), call);
+  }
+
+  private async lend<T>(work: (connection: Connection, permit: Permit) => T, permit: Grant): Promise<T> {
+    const checkout = await this.driver.checkOut();
+    let result: T;
+    try {
+      // Connecting takes time, and the caller may have been told meanwhile that the call failed.
+      permit.signal.throwIfAborted();
+      result = await work(checkout.connection, permit);
+    } catch (error) {
+      checkout.noteFailure(error);
+      await within(LONGEST_ERROR_DELAY_MS, checkInWithSlot(checkout, permit));
+      throw error;
+    }
+    if (await checkInWithSlot(checkout, permit)) {
+      throw new BulkheadConfigError(
+        `Work in compartment '${this.compartment.name}' returned inside a transaction, which was rolled back. ` +
+          `Commit or roll back before returning.`,
+      );
+    }
+    return result;
+  }
+}
+
+/** The slot stays taken until the connection is back, even if the caller has had its answer. */
+function checkInWithSlot(checkout: Checkout<unknown>, permit: Grant): Promise<boolean> {
+  permit.retain();
+  return checkIn(checkout).finally(() => permit.letGo());
+}
+
+function driverFor<Connection>(
+  pool: PostgresPool<Connection> | MySqlPool<Connection>,
+  name: string,
+): Driver<Connection> {
+  const given = Object(pool) as object;
+  if ('connect' in given && 'options' in given) return postgresDriver(pool as PostgresPool<Connection>);
+  if ('getConnection' in given && 'pool' in given) return mySqlDriver(pool as MySqlPool<Connection>);
+  // The value itself stays out of the message, since it may hold a password.
+  throw new BulkheadConfigError(
+    'getConnection' in given && 'promise' in given
+      ? `The pool for '${name}' is mysql2's callback pool. Pass pool.promise(), or import mysql2/promise.`
+      : `The pool for '${name}' must be a Pool of pg or of mysql2/promise, not a single connection or a URL.`,
+  );
+}

@@ -1,0 +1,1 @@
+export { ConnectionBulkhead } from './connection-bulkhead.js';

@@ -1,0 +1,64 @@
+import { isObservable } from 'rxjs';
+import * as v from 'valibot';
+import { capResult, isMcpResult } from '../mcp-result.js';
+import { capEntries, scopedCapOptions } from '../options.js';
+import { BulkheadConfigError } from '../../core/config-error.js';
+import { callback, optionsObject, parseOptions } from '../../core/schema.js';
+import { impersonate, type Method } from '../../nest/reflection.js';
+import { contextOf, injectContext } from './context-binding.js';
+
+/** Options of `@CapToolOutput`. */
+export interface CapToolOutputOptions {
+  /** The cap, in tokens. At least 100. Default: the module's `toolOutputTokens`. */
+  maxTokens?: number;
+  /** Labels the output in events and status. Default `Class.method`. */
+  tool?: string;
+  /** Gives the owner of the artifact, from the method's arguments. */
+  scope?: (...args: never[]) => string | undefined;
+}
+
+const schema = optionsObject({
+  ...capEntries,
+  scope: v.optional(callback<(...args: unknown[]) => string | undefined>()),
+});
+
+/**
+ * Caps what an async method returns, and the message of what it throws. A result within the cap is returned as it
+ * is. A larger one becomes shortened text, except that an MCP tool result stays one.
+ */
+export function CapToolOutput(
+  options: CapToolOutputOptions = {},
+): <Tool extends (...args: never[]) => Promise<unknown>>(
+  prototype: object,
+  key: string | symbol,
+  descriptor: TypedPropertyDescriptor<Tool>,
+) => void {
+  return (prototype, key, descriptor) => {
+    const name = `${prototype.constructor.name}.${String(key)}`;
+    const place = `@CapToolOutput on ${name}`;
+    const method = descriptor?.value as Method | undefined;
+    if (typeof method !== 'function' || typeof prototype === 'function') {
+      throw new BulkheadConfigError('@CapToolOutput belongs on an async method that is not static.');
+    }
+    const { maxTokens, tool = name, scope } = parseOptions(schema, options, `${place}: options`);
+    injectContext(prototype);
+
+    async function capped(this: unknown, ...args: unknown[]): Promise<unknown> {
+      const context = contextOf(this, prototype);
+      const owner = parseOptions(scopedCapOptions, { scope: scope?.apply(this, args) }, `${place}: options`);
+      const cap = context.capFrom({ ...owner, maxTokens, tool });
+      const result = await context.capper.attempt(() => method!.apply(this, args), cap);
+      if (isObservable(result)) {
+        throw new BulkheadConfigError(
+          `${place} cannot cap an Observable. Return a Promise, as lastValueFrom does.`,
+        );
+      }
+      if (isMcpResult(result)) return capResult(result, context.capper, cap);
+      const { text, truncated } = await context.capper.cap(result, cap);
+      return truncated ? text : result;
+    }
+
+    impersonate(capped, method);
+    (descriptor as PropertyDescriptor).value = capped;
+  };
+}

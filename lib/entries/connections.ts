@@ -1,1 +1,0 @@
-export { ConnectionBulkhead } from '../adapters/connections/connection-bulkhead.js';

@@ -1,5 +1,0 @@
-export {
-  BulkheadHealthIndicator,
-  type BulkheadHealth,
-  type BulkheadHealthOptions,
-} from '../adapters/health/bulkhead.health.js';

@@ -1,1 +1,0 @@
-export { RedisLeaseStore, type RedisLeaseStoreOptions } from '../adapters/redis/redis-lease-store.js';

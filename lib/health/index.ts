@@ -1,0 +1,5 @@
+export {
+  BulkheadHealthIndicator,
+  type BulkheadHealth,
+  type BulkheadHealthOptions,
+} from './bulkhead.health.js';

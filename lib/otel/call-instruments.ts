@@ -1,0 +1,66 @@
+import type { Counter, Histogram, Meter } from '@opentelemetry/api';
+import type { CallEvent } from '../core/events.js';
+
+const SECONDS = {
+  unit: 's',
+  advice: {
+    explicitBucketBoundaries: [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300],
+  },
+};
+
+const HOLDS_IN_BATCH = 256;
+
+/** The metrics that no status holds, and that so come from each call. */
+export class CallInstruments {
+  private readonly wait: Histogram;
+  private readonly hold: Histogram;
+  private readonly timedOut: Counter;
+  // Run once in each request, the SDK's code is out of the CPU's cache and costs several times what it does in a loop.
+  private readonly batch = {
+    size: 0,
+    compartments: Array<string>(HOLDS_IN_BATCH).fill(''),
+    heldMs: new Float64Array(HOLDS_IN_BATCH),
+  };
+
+  constructor(meter: Meter) {
+    // The unit is in the name, so that exporters that append units and those that do not give the same name.
+    this.wait = meter.createHistogram('bulkhead.wait.seconds', {
+      ...SECONDS,
+      description: 'How long calls waited. Those that did not wait are left out.',
+    });
+    this.hold = meter.createHistogram('bulkhead.hold.seconds', {
+      ...SECONDS,
+      description: 'How long calls held their slot.',
+    });
+    this.timedOut = meter.createCounter('bulkhead.timed_out', {
+      unit: '{call}',
+      description: 'Calls that ran past maxCallDuration.',
+    });
+  }
+
+  noteHold(compartment: string, heldMs: number): void {
+    const { batch } = this;
+    batch.compartments[batch.size] = compartment;
+    batch.heldMs[batch.size] = heldMs;
+    if (++batch.size === HOLDS_IN_BATCH) this.flushHolds();
+  }
+
+  flushHolds(): void {
+    const { size, compartments, heldMs } = this.batch;
+    this.batch.size = 0;
+    for (let index = 0; index < size; index++)
+      this.hold.record(heldMs[index]! / 1000, { compartment: compartments[index] });
+  }
+
+  noteSetback(event: CallEvent): void {
+    const { compartment } = event;
+    switch (event.type) {
+      case 'timed-out':
+        return this.timedOut.add(1, { compartment });
+      case 'admitted':
+      case 'rejected':
+      case 'cancelled':
+        if (event.waitedMs > 0) this.wait.record(event.waitedMs / 1000, { compartment, outcome: event.type });
+    }
+  }
+}

@@ -1,0 +1,134 @@
+import type { Meter } from '@opentelemetry/api';
+import type { Admission } from '../core/admission.js';
+import type { CircuitState } from '../core/events.js';
+import type { BulkheadRegistry } from '../core/registry.js';
+import type { CompartmentStatus } from '../core/status.js';
+import { observe, type Reading } from './readings.js';
+
+const CIRCUIT_STATES: CircuitState[] = ['closed', 'open', 'half-open'];
+
+const READINGS: Reading<CompartmentStatus>[] = [
+  {
+    name: 'bulkhead.limit',
+    kind: 'gauge',
+    unit: '{slot}',
+    description: 'The limit in force.',
+    read: ({ limit }, report) => report(limit),
+  },
+  {
+    name: 'bulkhead.active',
+    kind: 'gauge',
+    unit: '{slot}',
+    description: 'Slots in use, those of child compartments included.',
+    read: ({ active }, report) => report(active),
+  },
+  {
+    name: 'bulkhead.queued',
+    kind: 'gauge',
+    unit: '{call}',
+    description: 'Calls that wait.',
+    read: ({ queued }, report) => report(queued),
+  },
+  {
+    name: 'bulkhead.saturated.seconds',
+    kind: 'gauge',
+    unit: 's',
+    description: 'How long the compartment has been saturated without a break.',
+    read: ({ saturatedForMs }, report) => report(saturatedForMs / 1000),
+  },
+  {
+    name: 'bulkhead.oldest_call.seconds',
+    kind: 'gauge',
+    unit: 's',
+    description: 'The age of the oldest running call.',
+    read: ({ oldestCallMs }, report) => report(oldestCallMs / 1000),
+  },
+  {
+    name: 'bulkhead.advised_limit',
+    kind: 'gauge',
+    unit: '{slot}',
+    description: "A limit for the normal peak of the compartment's own traffic.",
+    read: ({ advice }, report) => report(advice?.maxConcurrentCalls),
+  },
+  {
+    name: 'bulkhead.circuit',
+    kind: 'gauge',
+    unit: '{state}',
+    description: 'Is 1 for the state that the circuit breaker is in, and 0 for the others.',
+    read: ({ circuit }, report) =>
+      CIRCUIT_STATES.forEach((state) => report(circuit && circuit === state, { state })),
+  },
+  {
+    name: 'bulkhead.quota.available',
+    kind: 'gauge',
+    unit: '{token}',
+    description: 'Quota tokens left.',
+    read: ({ quotaAvailable }, report) => report(quotaAvailable),
+  },
+  {
+    name: 'bulkhead.store.up',
+    kind: 'gauge',
+    unit: '{state}',
+    description: 'Is 1 while the lease store of the cluster limit answers.',
+    read: ({ cluster }, report) => report(cluster && cluster.store === 'up'),
+  },
+  {
+    name: 'bulkhead.admitted',
+    kind: 'counter',
+    unit: '{call}',
+    description: 'Calls that got a slot.',
+    read: ({ totals }, report) => report(totals.admitted),
+  },
+  {
+    name: 'bulkhead.rejected',
+    kind: 'counter',
+    unit: '{call}',
+    description: 'Calls that were refused.',
+    read: ({ rejectedBy }, report) =>
+      Object.entries(rejectedBy).forEach(([reason, calls]) => report(calls, { reason })),
+  },
+  {
+    name: 'bulkhead.cancelled',
+    kind: 'counter',
+    unit: '{call}',
+    description: 'Calls whose caller left before they got a slot.',
+    read: ({ totals }, report) => report(totals.cancelled),
+  },
+  {
+    name: 'bulkhead.would_reject',
+    kind: 'counter',
+    unit: '{call}',
+    description: 'Calls that a compartment in observe mode would have refused.',
+    read: ({ wouldReject }, report) => report(wouldReject),
+  },
+];
+
+/** Reports every compartment that exists at each collection. Returns what ends that. */
+export function observeCompartments(
+  meter: Meter,
+  registry: BulkheadRegistry,
+  beforeCollection: () => void,
+): () => void {
+  return observe(meter, READINGS, () => {
+    beforeCollection();
+    return Object.entries(registry.status()).map(([compartment, status]) => [
+      { compartment },
+      {
+        ...status,
+        rejectedBy: { ...noRejections(registry.get(compartment).admission), ...status.rejectedBy },
+      },
+    ]);
+  });
+}
+
+/** Zero for each limit that applies: `rate()` cannot see the first burst of a series that did not exist before it. */
+function noRejections({ settings, parent }: Admission): CompartmentStatus['rejectedBy'] {
+  return {
+    full: 0,
+    ...(parent && { 'parent-full': 0, ...noRejections(parent) }),
+    ...(settings.partitions && { 'partition-full': 0 }),
+    ...(settings.quota && { 'quota-exhausted': 0 }),
+    ...(settings.circuitBreaker && { 'circuit-open': 0 }),
+    ...(settings.cluster && { 'cluster-full': 0, 'store-unavailable': 0 }),
+  };
+}

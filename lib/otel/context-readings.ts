@@ -1,0 +1,85 @@
+import type { Meter } from '@opentelemetry/api';
+import type { ContextBulkhead } from '../context/context-bulkhead.js';
+import type { AgentStatus, ContextStatus, ToolStatus } from '../context/context-events.js';
+import { observe, type Reading, type Report } from './readings.js';
+
+const eachTool =
+  (total: Exclude<keyof ToolStatus, 'outputTokens'>) =>
+  ({ tools }: ContextStatus, report: Report): void =>
+    Object.entries(tools).forEach(([tool, status]) => report(status[total], { tool }));
+
+const eachAgent =
+  (total: keyof AgentStatus) =>
+  ({ agents }: ContextStatus, report: Report): void =>
+    Object.entries(agents).forEach(([agent, status]) => report(status[total], { agent }));
+
+const READINGS: Reading<ContextStatus>[] = [
+  {
+    name: 'bulkhead.tool.calls',
+    kind: 'counter',
+    unit: '{call}',
+    description: 'Outputs that were measured.',
+    read: eachTool('calls'),
+  },
+  {
+    name: 'bulkhead.tool.truncations',
+    kind: 'counter',
+    unit: '{call}',
+    description: 'Outputs that were shortened to their cap.',
+    read: eachTool('truncations'),
+  },
+  {
+    name: 'bulkhead.tool.raw_tokens',
+    kind: 'counter',
+    unit: '{token}',
+    description: 'Tokens that the tool produced.',
+    read: eachTool('rawTokens'),
+  },
+  {
+    name: 'bulkhead.tool.tokens',
+    kind: 'counter',
+    unit: '{token}',
+    description: 'Tokens that passed the cap.',
+    read: eachTool('tokens'),
+  },
+  {
+    name: 'bulkhead.agent.tokens',
+    kind: 'counter',
+    unit: '{token}',
+    description: 'Tokens added to the windows of agents with this name.',
+    read: eachAgent('tokens'),
+  },
+  {
+    name: 'bulkhead.agent.overflows',
+    kind: 'counter',
+    unit: '{overflow}',
+    description: 'Times that an agent needed more than its budget.',
+    read: eachAgent('overflows'),
+  },
+  {
+    name: 'bulkhead.agent.peak_tokens',
+    kind: 'gauge',
+    unit: '{token}',
+    description: 'The most that one window has held.',
+    read: eachAgent('peakTokens'),
+  },
+  {
+    name: 'bulkhead.agent.budget_tokens',
+    kind: 'gauge',
+    unit: '{token}',
+    description: 'The budget of the agent that was active last.',
+    read: eachAgent('budgetTokens'),
+  },
+  {
+    name: 'bulkhead.artifact.save_failures',
+    kind: 'counter',
+    unit: '{artifact}',
+    description: 'Outputs and histories that could not be saved.',
+    read: ({ totals }, report) => report(totals.saveFailures),
+  },
+];
+
+/** Reports the tools and agents of a context bulkhead, whose status bounds their number. Returns what ends that. */
+export function observeContext(meter: Meter, context: ContextBulkhead): () => void {
+  return observe(meter, READINGS, () => [[{}, context.status()]]);
+}

@@ -1,0 +1,1 @@
+export { RedisLeaseStore, type RedisLeaseStoreOptions } from './redis-lease-store.js';

@@ -1,0 +1,121 @@
+import { randomBytes } from 'node:crypto';
+import type { Cluster, Redis } from 'ioredis';
+import * as v from 'valibot';
+import { BulkheadConfigError } from '../core/config-error.js';
+import type { Duration } from '../core/duration.js';
+import type { LeaseRequest, LeaseResult, LeaseStore } from '../core/lease-store.js';
+import { duration, nonEmptyText, optionsObject, parseOptions } from '../core/schema.js';
+import { HeldLeases, type RedisLease } from './held-leases.js';
+import { compartmentKey, partitionKey, wakeUpChannel } from './keys.js';
+import { Places } from './places.js';
+import { ScriptRunner } from './script-runner.js';
+import { PING_SCRIPT } from './script.js';
+import { GRANTED, Steps, type Answer } from './steps.js';
+
+/** The options of `RedisLeaseStore`. */
+export interface RedisLeaseStoreOptions {
+  /** Starts every key and channel. Processes with the same prefix share their limits. Default `'bulkhead'`. */
+  prefix?: string;
+  /** How long the slots of a dead process stay taken. Leases renew themselves. Default 10 s, at least 100 ms. */
+  leaseDuration?: Duration;
+}
+
+const optionsSchema = optionsObject({
+  prefix: v.optional(
+    v.pipe(
+      nonEmptyText,
+      v.excludes('{}', "must not contain '{}', which turns off Redis Cluster's hash tags"),
+    ),
+    'bulkhead',
+  ),
+  leaseDuration: v.optional(duration(100), 10_000),
+});
+
+/** A waiting process that has not asked for this long, or for a lease period, loses its place in line. */
+const PLACE_MS = 3000;
+const ASKS_PER_PLACE = 3;
+
+/** Keeps `cluster` limits in Redis. Make one for each registry. The client stays yours, and is never closed. */
+export class RedisLeaseStore implements LeaseStore {
+  private readonly prefix: string;
+  private readonly placeMs: number;
+  private readonly pingScript: ScriptRunner;
+  private readonly steps: Steps;
+  private readonly held: HeldLeases;
+  private readonly places: Places;
+  private readonly owner = randomBytes(9).toString('base64url');
+  private attempts = 0;
+
+  constructor(client: Redis | Cluster, options: RedisLeaseStoreOptions = {}) {
+    // Not by a schema, whose message would quote a URL with its password.
+    if (typeof client?.defineCommand !== 'function') {
+      throw new BulkheadConfigError(
+        "RedisLeaseStore's client must be a Redis or a Cluster from ioredis, such as new Redis(url).",
+      );
+    }
+    const { prefix, leaseDuration } = parseOptions(optionsSchema, options, 'RedisLeaseStore');
+    const leaseMs = Math.ceil(leaseDuration);
+    const channel = wakeUpChannel(prefix, this.owner);
+    this.prefix = prefix;
+    this.placeMs = Math.min(PLACE_MS, leaseMs);
+    this.pingScript = new ScriptRunner(client, PING_SCRIPT);
+    this.steps = new Steps(client, { leaseMs, placeMs: this.placeMs, channel });
+    this.held = new HeldLeases(client, this.steps, leaseMs);
+    this.places = new Places(client, this.steps, channel);
+  }
+
+  /** Called by the registry: one attempt, in one round trip. */
+  async acquire(request: LeaseRequest): Promise<LeaseResult> {
+    const { places, held } = this;
+    const { onRoom, alreadyRunning } = request;
+    const lease = this.leaseFor(request);
+    const { id, keys } = lease;
+
+    if (onRoom !== undefined) places.listen(id, onRoom);
+    let answer: Answer;
+    try {
+      answer = await this.steps.send(alreadyRunning ? 'hold' : onRoom === undefined ? 'try' : 'wait', lease);
+    } catch (error) {
+      places.stopListening(id);
+      // After the client's own timeout, Redis may still run the script.
+      held.release(lease).catch(() => {});
+      throw error;
+    }
+
+    if (alreadyRunning || answer.outcome === GRANTED) {
+      places.stopListening(id);
+      if (!alreadyRunning) for (const key of keys) places.forget(key);
+      held.add(lease);
+      return { granted: true, release: () => held.release(lease) };
+    }
+    const refuser = answer.outcome;
+    const reason = refuser === 1 ? 'cluster-full' : 'partition-full';
+    if (onRoom === undefined) return { granted: false, reason };
+    places.stand(keys[refuser - 1]!, id);
+    return {
+      granted: false,
+      reason,
+      retryAfterMs: Math.min(answer.ms, this.placeMs / ASKS_PER_PLACE),
+      withdraw: () => places.withdraw({ ...lease, keys: keys.slice(0, refuser) }),
+    };
+  }
+
+  /** Called by the registry while Redis is down. */
+  async ping(compartment: string): Promise<void> {
+    await this.pingScript.run([compartmentKey(this.prefix, compartment)], []);
+  }
+
+  /** Called by the registry. Closes the store's own connection. Calls that still run keep their leases. */
+  async close(): Promise<void> {
+    this.places.close();
+  }
+
+  private leaseFor(request: LeaseRequest): RedisLease {
+    const { weight, limit, partition, partitionLimit, onLost } = request;
+    const id = `${this.owner}.${++this.attempts}`;
+    const key = compartmentKey(this.prefix, request.compartment);
+    return partitionLimit === undefined
+      ? { id, weight, onLost, keys: [key], limits: [limit] }
+      : { id, weight, onLost, keys: [key, partitionKey(key, partition)], limits: [limit, partitionLimit] };
+  }
+}

@@ -1,0 +1,103 @@
+import { availableParallelism } from 'node:os';
+import type { CompartmentOptions } from '../core/options.js';
+import { LONGEST_TIMER_MS } from '../core/schema.js';
+import type { OnUnsupported, Sections } from './read-sections.js';
+import type { Entry } from './section.js';
+import { RULES } from './settings.js';
+
+/** Options for `BulkheadModule.forRoot` or `new BulkheadRegistry`. Durations are in milliseconds. */
+export interface Resilience4jResult {
+  /** From `resilience4j.bulkhead.configs.default`. */
+  defaults: CompartmentOptions;
+  /** One for each instance, by its name, with all that it inherits. */
+  compartments: Record<string, CompartmentOptions>;
+}
+
+/** The most that resilience4j's own limit can be. */
+const NO_LIMIT = 2 ** 31 - 1;
+
+export function translate(sections: Sections, onUnsupported: OnUnsupported): Resilience4jResult {
+  const { bulkhead, 'thread-pool-bulkhead': threadPool, circuitbreaker } = sections;
+  const compartments = new Map<string, CompartmentOptions>();
+
+  for (const [name, entry] of bulkhead.resolveInstances()) compartments.set(name, fromBulkhead(entry));
+
+  for (const [name, entry] of threadPool.resolveInstances()) {
+    if (!compartments.has(name)) compartments.set(name, fromThreadPool(name, entry, onUnsupported));
+    else
+      onUnsupported(
+        `resilience4j.thread-pool-bulkhead.instances.${name}`,
+        'resilience4j.bulkhead has an instance of the same name, and a name is one compartment. Rename one.',
+      );
+  }
+
+  const defaultEntry = bulkhead.resolveDefault();
+  for (const [name, entry] of circuitbreaker.resolveInstances()) {
+    // A breaker alone limits nothing, so it must not pick up our default of 25 slots.
+    const limits = compartments.get(name) ?? (defaultEntry ? {} : { maxConcurrentCalls: NO_LIMIT });
+    compartments.set(name, { ...limits, circuitBreaker: fromCircuitBreaker(entry) });
+  }
+
+  for (const { name, configs, instances } of [threadPool, circuitbreaker])
+    if (configs.has('default') && instances.size === 0)
+      onUnsupported(
+        `resilience4j.${name}.configs.default`,
+        'It applies to names that only the Java code knows. List them under instances.',
+      );
+
+  return {
+    defaults: defaultEntry ? fromBulkhead(defaultEntry) : {},
+    compartments: Object.fromEntries(compartments),
+  };
+}
+
+/** Both libraries default to 25 slots and no wait, so what the file leaves out can stay out. */
+function fromBulkhead({ settings: { maxConcurrentCalls, maxWaitDuration } }: Entry): CompartmentOptions {
+  return {
+    ...(maxConcurrentCalls !== undefined && { maxConcurrentCalls }),
+    ...(maxWaitDuration !== undefined && { maxWaitDuration }),
+  };
+}
+
+function fromThreadPool(
+  name: string,
+  { settings, keys }: Entry,
+  onUnsupported: OnUnsupported,
+): CompartmentOptions {
+  const { maxThreadPoolSize = availableParallelism(), coreThreadPoolSize, queueCapacity = 100 } = settings;
+  // Java adds threads beyond the core only once the queue is full, which with no queue is at once.
+  const growsAtOnce = queueCapacity === 0 && (coreThreadPoolSize ?? 0) <= maxThreadPoolSize;
+  if (coreThreadPoolSize !== undefined && coreThreadPoolSize !== maxThreadPoolSize && !growsAtOnce)
+    onUnsupported(
+      keys.coreThreadPoolSize!,
+      `${name} would run ${maxThreadPoolSize} calls before it queues any, not ${coreThreadPoolSize}. Give coreThreadPoolSize and maxThreadPoolSize one value.`,
+    );
+  return {
+    maxConcurrentCalls: maxThreadPoolSize,
+    maxQueuedCalls: queueCapacity,
+    // A thread pool's queue has no time limit.
+    maxWaitDuration: queueCapacity === 0 ? 0 : LONGEST_TIMER_MS,
+  };
+}
+
+/** Every default here is resilience4j's, written out because most of ours differ. */
+function fromCircuitBreaker({ settings }: Entry): CompartmentOptions['circuitBreaker'] {
+  const {
+    failureRateThreshold = 50,
+    slidingWindowType = 'COUNT_BASED',
+    minimumNumberOfCalls = 100,
+    waitDurationInOpenState = 60_000,
+    permittedNumberOfCallsInHalfOpenState = 10,
+  } = settings;
+  // The size of a time-based window is in seconds, and must not be taken for a number of calls.
+  const slidingWindowSize = RULES.circuitbreaker.slidingWindowType.unless.test(slidingWindowType)
+    ? (settings.slidingWindowSize ?? 100)
+    : Math.max(100, minimumNumberOfCalls);
+  return {
+    failureRateThreshold,
+    slidingWindowSize,
+    minimumNumberOfCalls: Math.min(minimumNumberOfCalls, slidingWindowSize),
+    waitDurationInOpenState,
+    permittedNumberOfCallsInHalfOpenState,
+  };
+}

@@ -1,0 +1,32 @@
+# For `promtool test rules`. Each rule has a series that must fire it, and one that must not.
+rule_files:
+  - ../../docs/monitoring/alerts.yml
+tests:
+  - interval: 1m
+    input_series:
+      - { series: 'bulkhead_admitted_total{compartment="sick"}', values: 0+90x20 }
+      - { series: 'bulkhead_rejected_total{compartment="sick",reason="full"}', values: 0+10x20 }
+      - { series: 'bulkhead_admitted_total{compartment="well"}', values: 0+99x20 }
+      - { series: 'bulkhead_rejected_total{compartment="well",reason="full"}', values: 0+1x20 }
+      - { series: 'bulkhead_rejected_total{compartment="well",reason="partition-full"}', values: 0+500x20 }
+      - { series: 'bulkhead_saturated_seconds{compartment="sick"}', values: 0+60x20 }
+      - { series: 'bulkhead_saturated_seconds{compartment="well"}', values: 5+0x20 }
+      - { series: 'bulkhead_oldest_call_seconds{compartment="sick"}', values: 0+60x20 }
+      - { series: 'bulkhead_oldest_call_seconds{compartment="well"}', values: 2+0x20 }
+      - { series: 'bulkhead_circuit{compartment="sick",state="closed"}', values: 0+0x20 }
+      - { series: 'bulkhead_circuit{compartment="well",state="closed"}', values: 1+0x14 0 }
+      - { series: 'bulkhead_circuit{compartment="well",state="open"}', values: 0+0x14 1 }
+      - { series: 'bulkhead_store_up{compartment="sick"}', values: 0+0x20 }
+      - { series: 'bulkhead_store_up{compartment="well"}', values: 1+0x20 }
+      - { series: 'bulkhead_agent_overflows_total{agent="sick"}', values: 0+1x20 }
+      - { series: 'bulkhead_agent_overflows_total{agent="well"}', values: 50+0x20 }
+    promql_expr_test:
+      - expr: count by (alertname, compartment, agent) (ALERTS{alertstate="firing"})
+        eval_time: 15m
+        exp_samples:
+          - { labels: '{alertname="BulkheadRefusingCalls",compartment="sick"}', value: 1 }
+          - { labels: '{alertname="BulkheadSaturated",compartment="sick"}', value: 1 }
+          - { labels: '{alertname="BulkheadSlotStuck",compartment="sick"}', value: 1 }
+          - { labels: '{alertname="BulkheadCircuitOpen",compartment="sick"}', value: 1 }
+          - { labels: '{alertname="BulkheadLeaseStoreDown",compartment="sick"}', value: 1 }
+          - { labels: '{alertname="BulkheadAgentOverflowing",agent="sick"}', value: 1 }

@@ -1,0 +1,113 @@
+import { spawnSync } from 'node:child_process';
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { BulkheadRegistry } from 'nestjs-bulkhead';
+import { ContextBulkhead, FileArtifactStore } from 'nestjs-bulkhead/context';
+import { BulkheadMetrics } from 'nestjs-bulkhead/otel';
+import { describe, expect, it, onTestFinished, vi } from 'vitest';
+import { parse, stringify } from 'yaml';
+import { deferred } from '../support/async.js';
+import { available, program } from '../support/servers/index.mjs';
+import { startPrometheus } from './support.js';
+
+const path = (relative: string) => fileURLToPath(new URL(relative, import.meta.url));
+const doc = (name: string) => readFileSync(path(`../../docs/${name}`), 'utf8');
+const namesIn = (text: string) => [...new Set(text.match(/\bbulkhead_\w+/g))].sort();
+const dashboard = JSON.parse(doc('monitoring/dashboard.json'));
+const panelQueries: string[] = dashboard.panels.flatMap(({ targets }) => targets.map(({ expr }) => expr));
+const alertQueries: string[] = parse(doc('monitoring/alerts.yml')).groups[0].rules.map(({ expr }) => expr);
+
+function temporaryFolder() {
+  const folder = mkdtempSync(join(tmpdir(), 'bulkhead-monitoring-'));
+  onTestFinished(() => rmSync(folder, { recursive: true }));
+  return folder;
+}
+
+/** Uses every feature that has a metric. */
+async function exercise() {
+  const prometheus = await startPrometheus();
+  const artifacts = new FileArtifactStore({ directory: temporaryFolder() });
+  const context = new ContextBulkhead({ artifacts, countTokens: (text) => text.length });
+  await context.capToolOutput('line\n'.repeat(2000), { tool: 'grep' });
+  await context.agent('reviewer', { budgetTokens: 9000 }).add({ role: 'user', content: 'hello' });
+
+  vi.useFakeTimers({ toFake: ['performance', 'setTimeout', 'clearTimeout'] });
+  onTestFinished(() => void vi.useRealTimers());
+  const registry = new BulkheadRegistry({
+    leaseStore: { acquire: async () => ({ granted: false, reason: 'cluster-full' }), ping: async () => {} },
+    compartments: {
+      busy: { circuitBreaker: true, quota: { tokens: 1000, per: '1s' } },
+      slow: { maxConcurrentCalls: 1, maxWaitDuration: 100, maxCallDuration: 200 },
+      watched: { mode: 'observe' },
+      shared: { cluster: { maxConcurrentCalls: 5, onUnavailable: 'reject' } },
+    },
+  });
+  new BulkheadMetrics(registry, { meterProvider: prometheus.meterProvider, context });
+  for (let call = 0; call < 2; call++)
+    registry
+      .get('slow')
+      .execute(() => deferred().promise)
+      .catch(() => {});
+  for (let call = 0; call < 200; call++)
+    await registry.get('busy').execute(() => void vi.advanceTimersByTime(100));
+  return prometheus;
+}
+
+describe('the shipped monitoring files', () => {
+  it('query only metrics and labels that the exporter serves', async () => {
+    const scraped = await (await exercise()).scrape();
+    expect(scraped['bulkhead_tool_truncations_total{tool="grep"}']).toBe(1);
+    expect(scraped['bulkhead_timed_out_total{compartment="slow"}']).toBe(1);
+    const series = Object.keys(scraped);
+    const served = namesIn(series.join());
+    for (const file of ['monitoring/dashboard.json', 'monitoring/alerts.yml']) {
+      expect(namesIn(doc(file)).length).toBeGreaterThan(5);
+      expect(served).toEqual(expect.arrayContaining(namesIn(doc(file))));
+    }
+    for (const query of [...panelQueries, ...alertQueries]) {
+      const own = series.filter((one) => namesIn(query).includes(namesIn(one)[0]!)).join();
+      const labels = [...query.matchAll(/by \((.*?)\)|(\w+)(?:=~?|!~)"/g)].flatMap(([, list, one]) =>
+        (list ?? one!).split(', '),
+      );
+      // Prometheus adds `job` itself.
+      expect(labels.filter((label) => label !== 'job' && !own.includes(`${label}="`))).toEqual([]);
+    }
+  });
+
+  it('are backed by a manual that lists every metric', async () => {
+    const families = (await (await exercise()).text()).match(/^# TYPE \w+/gm)!.join();
+    const tableRows = doc('health-and-metrics.md')
+      .match(/^\| `bulkhead_\w+/gm)!
+      .join();
+    expect(namesIn(tableRows)).toEqual(namesIn(families));
+  });
+});
+
+describe.skipIf(!available('promtool'))('promtool', () => {
+  function promtool(...args: string[]) {
+    const { status, stdout, stderr } = spawnSync(program('promtool'), args, { encoding: 'utf8' });
+    return { status, output: stdout + stderr };
+  }
+
+  it('sees each alert fire for a sick compartment and not for a well one', () => {
+    expect(promtool('test', 'rules', path('alerts.test.yml'))).toEqual({
+      status: 0,
+      output: expect.stringContaining('SUCCESS'),
+    });
+  });
+
+  it('accepts every query of the dashboard', () => {
+    const rules = panelQueries.map((expr, index) => ({
+      record: `panel_${index}`,
+      expr: expr.replaceAll('$__rate_interval', '1m'),
+    }));
+    const file = join(temporaryFolder(), 'rules.yml');
+    writeFileSync(file, stringify({ groups: [{ name: 'dashboard', rules }] }));
+    expect(promtool('check', 'rules', file)).toEqual({
+      status: 0,
+      output: expect.stringContaining(`${rules.length} rules found`),
+    });
+  });
+});

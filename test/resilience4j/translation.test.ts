@@ -1,0 +1,223 @@
+import { availableParallelism } from 'node:os';
+import { BulkheadRegistry } from 'nestjs-bulkhead';
+import { fromResilience4j } from 'nestjs-bulkhead/resilience4j';
+import { describe, expect, it } from 'vitest';
+import { deferred } from '../support/async.js';
+
+const file = (section, ...lines) => lines.map((line) => `resilience4j.${section}.${line}\n`).join('');
+
+function leniently(text) {
+  const unsupported: string[] = [];
+  return {
+    ...fromResilience4j(text, { onUnsupported: (setting) => unsupported.push(setting) }),
+    unsupported,
+  };
+}
+
+describe('inheritance', () => {
+  it('goes from the instance through baseConfig to configs.default', () => {
+    const text = file(
+      'bulkhead',
+      'configs.default.maxConcurrentCalls=100',
+      'configs.default.maxWaitDuration=1s',
+      'configs.small.maxConcurrentCalls=5',
+      'configs.hasty.baseConfig=small',
+      'configs.hasty.maxWaitDuration=0',
+      'instances.plain=',
+      'instances.based.baseConfig=small',
+      'instances.own.baseConfig=small',
+      'instances.own.maxConcurrentCalls=7',
+      'backends.chained.baseConfig=hasty',
+    );
+    expect(fromResilience4j(text)).toEqual({
+      defaults: { maxConcurrentCalls: 100, maxWaitDuration: 1000 },
+      compartments: {
+        plain: { maxConcurrentCalls: 100, maxWaitDuration: 1000 },
+        based: { maxConcurrentCalls: 5, maxWaitDuration: 1000 },
+        own: { maxConcurrentCalls: 7, maxWaitDuration: 1000 },
+        chained: { maxConcurrentCalls: 5, maxWaitDuration: 0 },
+      },
+    });
+  });
+
+  it('gives a breaker its baseConfig, the config of its own name or configs.default, and only one', () => {
+    const text = file(
+      'circuitbreaker',
+      'configs.default.slidingWindowSize=10',
+      'configs.strict.failureRateThreshold=12.5',
+      'instances.plain=',
+      'instances.strict=',
+      'instances.based.baseConfig=strict',
+    );
+    const strict = { circuitBreaker: { failureRateThreshold: 12.5, slidingWindowSize: 100 } };
+    const { defaults, compartments } = fromResilience4j(text);
+    expect(defaults).toEqual({});
+    expect(compartments).toMatchObject({
+      plain: {
+        circuitBreaker: { failureRateThreshold: 50, slidingWindowSize: 10, minimumNumberOfCalls: 10 },
+      },
+      strict,
+      based: strict,
+    });
+  });
+
+  it.each([
+    [['configs.small=', 'instances.a.baseConfig=smal'], /a\.baseConfig is 'smal'.*Did you mean small\?/],
+    [
+      ['configs.x.baseConfig=y', 'configs.y.baseConfig=x', 'instances.a.baseConfig=x'],
+      /y\.baseConfig leads in a circle/,
+    ],
+  ])('refuses %j', (lines, message) => {
+    expect(() => fromResilience4j(file('bulkhead', ...lines))).toThrow(message);
+  });
+});
+
+describe("resilience4j's own defaults", () => {
+  it('are written out for a breaker', () => {
+    expect(fromResilience4j(file('circuitbreaker', 'instances.a=')).compartments.a.circuitBreaker).toEqual({
+      failureRateThreshold: 50,
+      slidingWindowSize: 100,
+      minimumNumberOfCalls: 100,
+      waitDurationInOpenState: 60_000,
+      permittedNumberOfCallsInHalfOpenState: 10,
+    });
+  });
+
+  it('are written out for a thread pool', () => {
+    expect(fromResilience4j(file('thread-pool-bulkhead', 'instances.a=')).compartments.a).toEqual({
+      maxConcurrentCalls: availableParallelism(),
+      maxQueuedCalls: 100,
+      maxWaitDuration: 2 ** 31 - 1,
+    });
+  });
+});
+
+describe('a setting that cannot be honoured', () => {
+  it.each([
+    ['circuitbreaker', 'instances.a.slow-call-rate-threshold', '50'],
+    ['circuitbreaker', 'configs.shared.slidingWindowType', 'TIME_BASED'],
+    ['circuitbreaker', 'instances.a.recordExceptions', 'java.io.IOException'],
+    ['circuitbreaker', 'instances.a.enableExponentialBackoff', 'true'],
+    ['circuitbreaker', 'instances.a.maxWaitDurationInHalfOpenState', '5s'],
+    ['circuitbreaker', 'instances.a.initialState', 'DISABLED'],
+    ['thread-pool-bulkhead', 'instances.a.coreThreadPoolSize', '9999'],
+    ['bulkhead', 'instances.a.maxConcurentCalls', '5'],
+    ['bulkhead', 'instance.a.maxConcurrentCalls', '5'],
+    ['bulkheads', 'instances.a.maxConcurrentCalls', '5'],
+  ])('%s.%s throws, or goes to onUnsupported', (section, setting, value) => {
+    const text = file(section, `${setting}=${value}`);
+    const key = `resilience4j.${section}.${setting}`;
+    expect(() => fromResilience4j(text)).toThrow(
+      expect.objectContaining({ code: 'BULKHEAD_CONFIG', message: expect.stringContaining(key) }),
+    );
+    expect(leniently(text).unsupported).toEqual([key]);
+  });
+
+  it('is named together with the others, and a list once', () => {
+    const text = file(
+      'circuitbreaker.instances.a',
+      'ignoreExceptions[0]=A',
+      'ignoreExceptions[1]=B',
+      'slidingWindow=5',
+    );
+    expect(() => fromResilience4j(text)).toThrow(
+      /^\S+ignoreExceptions cannot.*\n.*Did you mean slidingWindow.*\n.*onUnsupported/,
+    );
+  });
+
+  it('is not one that asks for what happens anyway', () => {
+    const settings = [
+      'slidingWindowType=count_based',
+      'enableRandomizedWait=false',
+      'maxWaitDurationInHalfOpenState=0s',
+      'registerHealthIndicator=true',
+      'recordExceptions=',
+    ];
+    expect(leniently(file('circuitbreaker.instances.a', ...settings)).unsupported).toEqual([]);
+  });
+
+  it("does not leave a window's seconds to be read as calls", () => {
+    const text = file('circuitbreaker.instances.a', 'slidingWindowType=TIME_BASED', 'slidingWindowSize=5');
+    expect(leniently(text).compartments.a.circuitBreaker).toMatchObject({ slidingWindowSize: 100 });
+  });
+
+  it("includes a thread pool with a bulkhead's name, and a default with no instance", () => {
+    const text =
+      file('bulkhead', 'instances.a.maxConcurrentCalls=3') +
+      file('thread-pool-bulkhead', 'instances.a.maxThreadPoolSize=9') +
+      file('circuitbreaker', 'configs.default.slidingWindowSize=5');
+    expect(leniently(text)).toEqual({
+      defaults: {},
+      compartments: { a: { maxConcurrentCalls: 3 } },
+      unsupported: [
+        'resilience4j.thread-pool-bulkhead.instances.a',
+        'resilience4j.circuitbreaker.configs.default',
+      ],
+    });
+  });
+});
+
+describe('in a registry', () => {
+  /** Starts calls that stay open, and counts those that run at once and those that are refused. */
+  async function flood(text, calls) {
+    const compartment = new BulkheadRegistry(fromResilience4j(text)).get('a');
+    const gate = deferred<void>();
+    let started = 0;
+    const work = () => (started++, gate.promise);
+    const outcomes = Promise.allSettled(Array.from({ length: calls }, () => compartment.execute(work)));
+    const atOnce = started;
+    gate.resolve();
+    return { atOnce, refused: (await outcomes).filter(({ status }) => status === 'rejected').length };
+  }
+
+  it.each([
+    ['a bulkhead', file('bulkhead.instances.a', 'maxConcurrentCalls=150'), 150, 50],
+    [
+      'a bulkhead that waits',
+      file('bulkhead.instances.a', 'maxConcurrentCalls=150', 'maxWaitDuration=1m'),
+      150,
+      0,
+    ],
+    [
+      'a thread pool',
+      file(
+        'thread-pool-bulkhead.instances.a',
+        'maxThreadPoolSize=4',
+        'coreThreadPoolSize=4',
+        'queueCapacity=6',
+      ),
+      4,
+      190,
+    ],
+    [
+      'a thread pool with no queue',
+      file(
+        'thread-pool-bulkhead.instances.a',
+        'maxThreadPoolSize=4',
+        'coreThreadPoolSize=1',
+        'queueCapacity=0',
+      ),
+      4,
+      196,
+    ],
+    ['a breaker alone', file('circuitbreaker', 'instances.a='), 200, 0],
+    [
+      'a breaker and a default bulkhead',
+      file('circuitbreaker', 'instances.a=') + file('bulkhead', 'configs.default.maxConcurrentCalls=8'),
+      8,
+      192,
+    ],
+  ])('%s admits what it would in Java', async (_, text, atOnce, refused) => {
+    expect(await flood(text, 200)).toEqual({ atOnce, refused });
+  });
+
+  it('a breaker opens when its window is full', async () => {
+    const compartment = new BulkheadRegistry(
+      fromResilience4j(file('circuitbreaker.instances.a', 'slidingWindowSize=30')),
+    ).get('a');
+    let ran = 0;
+    for (let call = 0; call < 40; call++)
+      await compartment.execute(() => Promise.reject(new Error(`${ran++}`))).catch(() => {});
+    expect(ran).toBe(30);
+  });
+});
