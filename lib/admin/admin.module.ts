@@ -8,7 +8,7 @@ import {
   type OnApplicationBootstrap,
   type OnApplicationShutdown,
 } from '@nestjs/common';
-import type { ContextBulkhead } from '../context/context-bulkhead.js';
+import type { ContextBulkhead } from '../context/index.js';
 import { BulkheadConfigError } from '../core/config-error.js';
 import type { BulkheadRegistry } from '../core/registry.js';
 import { CONTEXT_BULKHEAD, REGISTRY } from '../nest/tokens.js';

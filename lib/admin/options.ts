@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import type { ContextBulkhead } from '../context/context-bulkhead.js';
+import type { ContextBulkhead } from '../context/index.js';
 import { BulkheadConfigError } from '../core/config-error.js';
 import { flag, nonEmptyText, numeric, optionsObject, parseOptions } from '../core/schema.js';
 import { isLoopback } from './loopback.js';

@@ -1,6 +1,6 @@
 import { Inject, Injectable, Optional } from '@nestjs/common';
 import * as v from 'valibot';
-import type { ContextBulkhead } from '../context/context-bulkhead.js';
+import type { ContextBulkhead } from '../context/index.js';
 import { BulkheadConfigError } from '../core/config-error.js';
 import type { Duration } from '../core/duration.js';
 import { didYouMean } from '../core/nearest-name.js';

@@ -1,7 +1,7 @@
 import { createNoopMeter, metrics, type MeterProvider } from '@opentelemetry/api';
 import { Subscription } from 'rxjs';
 import * as v from 'valibot';
-import type { ContextBulkhead } from '../context/context-bulkhead.js';
+import type { ContextBulkhead } from '../context/index.js';
 import type { BulkheadRegistry } from '../core/registry.js';
 import { optionsObject, parseOptions } from '../core/schema.js';
 import { CallInstruments } from './call-instruments.js';

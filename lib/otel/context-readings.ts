@@ -1,7 +1,9 @@
 import type { Meter } from '@opentelemetry/api';
-import type { ContextBulkhead } from '../context/context-bulkhead.js';
-import type { AgentStatus, ContextStatus, ToolStatus } from '../context/context-events.js';
+import type { ContextBulkhead, ContextStatus } from '../context/index.js';
 import { observe, type Reading, type Report } from './readings.js';
+
+type ToolStatus = ContextStatus['tools'][string];
+type AgentStatus = ContextStatus['agents'][string];
 
 const eachTool =
   (total: Exclude<keyof ToolStatus, 'outputTokens'>) =>

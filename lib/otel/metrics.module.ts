@@ -4,7 +4,7 @@ import {
   type ConfigurableModuleAsyncOptions,
   type DynamicModule,
 } from '@nestjs/common';
-import type { ContextBulkhead } from '../context/context-bulkhead.js';
+import type { ContextBulkhead } from '../context/index.js';
 import { BulkheadConfigError } from '../core/config-error.js';
 import type { BulkheadRegistry } from '../core/registry.js';
 import { CONTEXT_BULKHEAD, REGISTRY } from '../nest/tokens.js';
