@@ -83,6 +83,46 @@ describe('under random arrivals', () => {
     expect(limit()).toBe(100);
   });
 
+  describe.each([
+    [10, 2000],
+    [1, 5000],
+    [40, 5000],
+    [50, 400],
+  ])('at %d calls a second of %d ms', (callsPerSecond, ms) => {
+    const usual = { callsPerSecond, serviceMs: (random: Random) => ms * (0.8 + 0.4 * random()) };
+    const durations = (count: number) => (count * ms) / 1000;
+
+    test.each([
+      ['slow failures', 30, { failureShare: 1 }],
+      ['quick failures', 30, { failureShare: 1, serviceMs: () => 5 }],
+      ['failures from the start', 0, { failureShare: 1 }],
+      ['a loss of capacity', 30, { workers: Math.ceil(durations(callsPerSecond) / 4) }],
+    ])('it serves all again ten call durations after %s', (_, before, trouble) => {
+      const { backend } = setUp({ maxConcurrentCalls: 400 });
+      backend.run(durations(before), usual);
+      expect(backend.run(durations(25), { ...usual, ...trouble }).lowestLimit).toBeLessThan(100);
+      backend.run(durations(10), usual);
+      const { refused, offered } = backend.run(durations(20), usual);
+      expect(refused / offered).toBeLessThan(0.01);
+    });
+  });
+
+  test.each([
+    ['fail at once', { failureShare: 1, serviceMs: () => 5 }],
+    ['fail late', { failureShare: 1 }],
+    ['time out', { failureShare: 1, serviceMs: () => 5000 }],
+    ['mostly fail', { failureShare: 0.8 }],
+  ])('it is back soon after a short outage in which calls %s', (_, outage) => {
+    const usual = { callsPerSecond: 10, serviceMs: () => 2000 };
+    for (const seconds of [3, 4, 5, 6, 8, 10]) {
+      const { backend } = setUp();
+      backend.run(60 + seconds, usual);
+      backend.run(seconds, { ...usual, ...outage });
+      backend.run(20, usual);
+      expect(backend.run(30, usual).refused, `after ${seconds} s`).toBeLessThan(6);
+    }
+  });
+
   test('errors that isFailure excuses leave it alone', () => {
     const { backend } = setUp({ isFailure: () => false });
     expect(backend.run(5, { ...healthy, failureShare: 1 }).lowestLimit).toBe(100);

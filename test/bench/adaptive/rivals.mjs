@@ -1,4 +1,4 @@
-// The two well-known algorithms, on the same rounds as the library's own. Both judge against the lowest mean seen.
+// The two well-known algorithms, on the same windows as the library's own. Both judge against the lowest mean seen.
 const TOLERANCE = 1.5;
 
 /** Adds one while latency is low, and takes a tenth off while it is high. */

@@ -9,7 +9,7 @@ export interface FinishedCall {
 }
 
 /** Calls that ended one after another under one limit. Latency is that of successes: a quick failure shows nothing. */
-export class Round {
+export class SampleWindow {
   calls = 0;
   successes = 0;
   /** Slots that the successes gave back. */
@@ -19,7 +19,7 @@ export class Round {
   fastestMs = Infinity;
   totalMs = 0;
   endedAt = 0;
-  private openedAt = 0;
+  openedAt = 0;
   private activeAtOpen = 0;
   private slotsFreed = 0;
   /** The calls of one batch end in the order of their latency, which would look like a growing queue. */
@@ -58,8 +58,11 @@ export class Round {
 
   /** The mean, less two standard errors: what a few slow calls cannot explain. */
   get certainMeanMs(): number {
-    const variance = Math.max(0, this.squaredMs / this.successes - this.meanMs ** 2);
-    return this.meanMs - 2 * Math.sqrt(variance / this.successes);
+    return this.meanMs - (2 * this.deviationMs) / Math.sqrt(this.successes);
+  }
+
+  get deviationMs(): number {
+    return Math.sqrt(Math.max(0, this.squaredMs / this.successes - this.meanMs ** 2));
   }
 
   get failureShare(): number {
