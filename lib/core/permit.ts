@@ -5,7 +5,7 @@ import type { Lease } from './cluster-gate.js';
 import { dispatch } from './dispatch.js';
 import { BulkheadTimeoutException } from './exceptions.js';
 import type { Limits } from './limits.js';
-import { judge, type Failure } from './outcome.js';
+import { isCausedByAbort, judge, type Failure } from './outcome.js';
 import type { Understudy } from './rehearsal.js';
 import type { Cohort } from './running-calls.js';
 
@@ -112,13 +112,10 @@ export class Grant implements Permit {
   fail(error: unknown): void {
     const { cancellation } = this.call;
     // A caller who leaves must not hide a real failure, so only the abort itself is a cancel.
-    // Node's own APIs give the reason as the cause; axios gives only a name.
-    const { cause, name } = (error ?? {}) as Error;
-    const isAbort = (reason: unknown): boolean =>
-      error === reason || cause === reason || name === 'CanceledError';
     this.more.failure ??= {
       error,
-      cancelled: cancellation !== undefined && cancellation.aborted && isAbort(cancellation.reason),
+      cancelled:
+        cancellation !== undefined && cancellation.aborted && isCausedByAbort(error, cancellation.reason),
     };
   }
 

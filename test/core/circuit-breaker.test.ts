@@ -87,7 +87,7 @@ test('1,000 rejections, its own or from further down, leave it closed', async ()
 test.each([
   ['a 404', new NotFoundException(), 'closed'],
   ["a client's 400", { response: { status: 400 } }, 'closed'],
-  ['an abort', AbortSignal.abort().reason, 'closed'],
+  ["the work's own abort", AbortSignal.abort().reason, 'open'],
   ['a 500', new InternalServerErrorException(), 'open'],
   ['null', null, 'open'],
 ])('%s leaves it as the default isFailure says', async (_, error, state) => {
