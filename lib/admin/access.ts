@@ -10,11 +10,9 @@ const digest = (token: string): Buffer => createHash('sha256').update(token).dig
 /** Decides who may read and who may change. Each check throws a `Refusal`. */
 export class Access {
   private readonly tokenDigest: Buffer | undefined;
-  private readonly listensOnLoopback: boolean;
 
-  constructor({ host, token }: AdminSettings) {
+  constructor({ token }: AdminSettings) {
     this.tokenDigest = token === undefined ? undefined : digest(token);
-    this.listensOnLoopback = isLoopback(host);
   }
 
   get allowsChanges(): boolean {
@@ -29,9 +27,9 @@ export class Access {
 
   checkRead(headers: IncomingHttpHeaders): void {
     refuseOtherSites(headers);
-    this.checkPage(headers);
-    if (this.allowsChanges && (headers.authorization !== undefined || !this.isLocal(headers)))
-      this.checkToken(headers);
+    // A request that looks local may come from a proxy on this machine.
+    if (this.allowsChanges) this.checkToken(headers);
+    else this.checkPage(headers);
   }
 
   checkChange(headers: IncomingHttpHeaders): void {
@@ -42,7 +40,7 @@ export class Access {
 
   /** A website can point its own name at 127.0.0.1 (DNS rebinding), but the Host header then still has that name. */
   private isLocal({ host = '' }: IncomingHttpHeaders): boolean {
-    return this.listensOnLoopback && isLoopback(host.replace(/:\d+$/, ''));
+    return isLoopback(host.replace(/:\d+$/, ''));
   }
 
   private checkToken({ authorization = '' }: IncomingHttpHeaders): void {

@@ -58,6 +58,8 @@ describe.skipIf(!available('chromium'))('the admin page in Chromium', { timeout:
       imports: [BulkheadAdminModule.forRoot({ port: 0, token })],
     });
     const { page, problems } = await open(app.get(BulkheadAdminServer).url!);
+    await textOf(page.locator('#connection')).toContain('Locked');
+    await page.keyboard.type(`${token}\n`);
     const row = rowOf(page, 'payments').first();
     await textOf(row).toMatch(/Available[^]*0 \/ 2/);
 
@@ -72,13 +74,9 @@ describe.skipIf(!available('chromium'))('the admin page in Chromium', { timeout:
     await page.keyboard.type('1');
     void send('GET /');
     await textOf(page.getByRole('dialog')).toContain('21 refused');
-    await page.keyboard.type('0');
-    await page.keyboard.press('Tab');
-    await page.keyboard.type('not-the-token\n');
-    await textOf(page.getByRole('dialog')).toContain('The token is wrong.');
     expect(work.running).toBe(2);
 
-    await page.keyboard.type(`${token}\n`);
+    await page.keyboard.type('0\n');
     await work.reaches(5);
     await textOf(page.locator('#notice')).toBe('Resized payments from 2 to 10.');
     await textOf(row).toMatch(/5 \/ 10\s+resized from 2/);
@@ -122,9 +120,8 @@ describe.skipIf(!available('chromium'))('the admin page in Chromium', { timeout:
     expect(await page.locator('#connection').textContent()).not.toContain('old');
   });
 
-  it('asks for the token where reading needs it, and keeps it over a reload', async () => {
-    // Chromium takes any name under .localhost to be this machine, but the server does not.
-    const { page, problems } = await open(`http://admin.localhost:${(await startAdmin({ token })).port}`);
+  it('asks for the token, and keeps it over a reload', async () => {
+    const { page, problems } = await open((await startAdmin({ token })).url);
     await textOf(page.locator('#connection')).toContain('Locked');
     await page.keyboard.type('not-the-token\n');
     await textOf(page.locator('#sign-in')).toContain('The token is wrong.');

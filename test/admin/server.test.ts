@@ -7,6 +7,7 @@ import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { Access } from '../../lib/admin/access.js';
 import { parseAdminOptions } from '../../lib/admin/options.js';
 import { send } from '../support/nest.js';
+import { available, startNginx } from '../support/servers/index.mjs';
 import { startAdmin, token } from './support.js';
 
 const signed = { authorization: `Bearer ${token}` };
@@ -25,7 +26,7 @@ describe('the admin server', () => {
       previous: 0,
     });
     expect(await waiter).toBe('ran');
-    expect((await send(port, 'GET /status')).body.compartments.payments).toMatchObject({
+    expect((await send(port, 'GET /status', { headers: signed })).body.compartments.payments).toMatchObject({
       limit: 5,
       configuredCalls: 0,
     });
@@ -112,6 +113,26 @@ describe('access to the admin server', () => {
     expect((await send(port, `POST /resize?token=${token}`, { body, headers })).status).toBe(status);
     expect(registry.status().payments!.limit).toBe(2);
   });
+
+  it.skipIf(!available('nginx'))(
+    "needs a token that is set, also behind nginx's plain proxy_pass",
+    async () => {
+      const { registry, url, port } = await startAdmin(
+        { token },
+        { api: { partitions: { maxConcurrentCalls: 1 } } },
+      );
+      await registry.get('api').acquire({ partition: 'secret-tenant' });
+      const nginx = await startNginx(
+        (own) => `server { listen 127.0.0.1:${own}; location / { proxy_pass ${url}; } }`,
+      );
+      onTestFinished(() => nginx.stop());
+      for (const through of [nginx.port, port]) {
+        expect((await send(through, 'GET /status')).status).toBe(401);
+        const answer = await send(through, 'GET /status', { headers: signed });
+        expect(JSON.stringify(answer.body)).toContain('secret-tenant');
+      }
+    },
+  );
 
   it('is read-only when no token is set', async () => {
     const { port } = await startAdmin({ token: '' });

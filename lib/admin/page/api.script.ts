@@ -2,12 +2,10 @@ export const API_SCRIPT = /* js */ `// Talks to the server. The token stays in t
 const TOKEN_KEY = 'nestjs-bulkhead.token';
 const TIMEOUT_MS = 10000;
 
-export const hasToken = () => sessionStorage.getItem(TOKEN_KEY) !== null;
-
 export const getStatus = (token) => ask('status', {}, token);
 
-export const resize = (compartment, maxConcurrentCalls, token) =>
-  ask('resize', { method: 'POST', body: JSON.stringify({ compartment, maxConcurrentCalls }) }, token);
+export const resize = (compartment, maxConcurrentCalls) =>
+  ask('resize', { method: 'POST', body: JSON.stringify({ compartment, maxConcurrentCalls }) });
 
 // Throws an error with a statusCode if the server refused, and without one if it did not answer.
 async function ask(path, init, token = sessionStorage.getItem(TOKEN_KEY)) {

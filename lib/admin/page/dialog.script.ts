@@ -1,5 +1,5 @@
 export const DIALOG_SCRIPT = /* js */ `// One compartment in full, and the form that resizes it. A refresh never touches what was typed.
-import { hasToken, resize } from './api.js';
+import { resize } from './api.js';
 import { age, count, fieldsOf, find, joined, keyedList, rate, setText } from './view.js';
 import { limitNotes, reasonsOf, showTenants, stateOf } from './wording.js';
 
@@ -8,7 +8,7 @@ const NOTICE_MS = 10000;
 const dialog = find('dialog');
 const fields = fieldsOf(dialog);
 const form = find('dialog form');
-const { limit, token } = form.elements;
+const { limit } = form.elements;
 const tenantList = keyedList(fields.tenants, 'tenant-item');
 let latest;
 let name;
@@ -54,7 +54,6 @@ function show() {
 
   fields.controls.hidden = fields.submit.hidden = latest.readOnly;
   fields.readOnly.hidden = !latest.readOnly;
-  fields.tokenLabel.hidden = token.disabled = hasToken();
   offer(fields.useAdvice, 'Use the advice', advice?.maxConcurrentCalls);
   offer(fields.useConfigured, 'As configured', configuredCalls === compartment.maxConcurrentCalls ? undefined : configuredCalls);
   setText(fields.hint, hintFor(limit.valueAsNumber, compartment));
@@ -96,8 +95,7 @@ form.onsubmit = async (event) => {
   event.preventDefault();
   setText(fields.error, '');
   try {
-    const done = await resize(name, limit.valueAsNumber, token.disabled ? undefined : token.value.trim());
-    token.value = '';
+    const done = await resize(name, limit.valueAsNumber);
     dialog.close();
     announce('Resized ' + done.compartment + ' from ' + count(done.previous) + ' to ' + count(done.maxConcurrentCalls) + '.');
   } catch (error) {
@@ -106,7 +104,6 @@ form.onsubmit = async (event) => {
     if (!dialog.open) return announce(message);
     setText(fields.error, message);
     show();
-    if (error.statusCode === 401) token.select();
   }
 };
 

@@ -50,8 +50,7 @@ async function keepRefreshing() {
       show(await getStatus());
     } catch (error) {
       failure = error.statusCode ? error.message : 'No answer.';
-      // A refused token has been forgotten by now, and reading may not need one.
-      if (error.statusCode === 401) await getStatus().then(show, askForToken);
+      if (error.statusCode === 401) askForToken();
     }
   }
   showConnection();

@@ -126,9 +126,6 @@ export const MARKUP = /* HTML */ `<!doctype html>
               <button type="button" data-field="useConfigured"></button>
             </div>
             <p id="limit-hint" class="note" data-field="hint"></p>
-            <label data-field="tokenLabel"
-              >Admin token <input name="token" type="password" autocomplete="off" required
-            /></label>
           </div>
           <p class="note" data-field="readOnly">
             This page is read-only. To resize from it, set the admin server's <code>token</code> option.
