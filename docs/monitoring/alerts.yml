@@ -33,9 +33,15 @@ groups:
           summary: 'A call has held a slot of {{ $labels.compartment }} for {{ $value | humanizeDuration }}.'
           description: Look for work with no timeout, or a permit that is never released. Leave out compartments of long streams.
 
+      # With no calls to probe it, a circuit stays half-open. That is left out, unless it refuses calls.
       - alert: BulkheadCircuitOpen
-        expr: bulkhead_circuit{state="closed"} == 0
-        for: 2m
+        expr: |
+          bulkhead_circuit{state="closed"} == 0
+          unless ignoring (state) (
+            min_over_time(bulkhead_circuit{state="half-open"}[2m]) == 1
+            unless ignoring (state, reason) rate(bulkhead_rejected_total{reason="circuit-open"}[2m]) > 0
+          )
+        for: 3m
         labels:
           severity: critical
         annotations:
@@ -58,3 +64,15 @@ groups:
         annotations:
           summary: 'The agent {{ $labels.agent }} keeps passing its budget.'
           description: Give it a smaller task, lower caps on its tools, or a larger budget.
+
+      # Without their series the rules above are silent.
+      - alert: BulkheadMetricsAbsent
+        expr: |
+          (group by (job) (last_over_time(bulkhead_limit[6h])) unless group by (job) (bulkhead_limit))
+          or absent(last_over_time(bulkhead_limit[6h]))
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: 'No bulkhead metrics arrive{{ with $labels.job }} from {{ . }}{{ end }}.'
+          description: Check that BulkheadMetricsModule is imported, and that Prometheus can reach the exporter's port.

@@ -41,7 +41,11 @@ export class BulkheadMetrics {
       clearInterval(timer);
       const calls = (this.calls = new CallInstruments(meter));
       this.running.add(registry.surroundings.listenToHolds(calls.noteHold.bind(calls)));
-      this.running.add(observeCompartments(meter, registry, () => calls.flushHolds()));
+      const beforeCollection = (): void => {
+        calls.flushHolds();
+        calls.startSeries(registry.names);
+      };
+      this.running.add(observeCompartments(meter, registry, beforeCollection));
       if (context) this.running.add(observeContext(meter, context));
     };
     const timer = setInterval(connect, PROVIDER_CHECK_MS).unref();

@@ -52,6 +52,11 @@ export class CallInstruments {
       this.hold.record(heldMs[index]! / 1000, { compartment: compartments[index] });
   }
 
+  /** `rate()` cannot see the first burst of a series that did not exist before it. */
+  startSeries(compartments: readonly string[]): void {
+    for (const compartment of compartments) this.timedOut.add(0, { compartment });
+  }
+
   noteSetback(event: CallEvent): void {
     const { compartment } = event;
     switch (event.type) {

@@ -4,6 +4,7 @@ rule_files:
 tests:
   - interval: 1m
     input_series:
+      - { series: 'bulkhead_limit{compartment="well"}', values: 1+0x20 }
       - { series: 'bulkhead_admitted_total{compartment="sick"}', values: 0+90x20 }
       - { series: 'bulkhead_rejected_total{compartment="sick",reason="full"}', values: 0+10x20 }
       - { series: 'bulkhead_admitted_total{compartment="well"}', values: 0+99x20 }
@@ -30,3 +31,45 @@ tests:
           - { labels: '{alertname="BulkheadCircuitOpen",compartment="sick"}', value: 1 }
           - { labels: '{alertname="BulkheadLeaseStoreDown",compartment="sick"}', value: 1 }
           - { labels: '{alertname="BulkheadAgentOverflowing",agent="sick"}', value: 1 }
+
+  - name: A half-open circuit fires only while it refuses calls or opens again
+    interval: 30s
+    input_series:
+      - { series: 'bulkhead_limit', values: 1+0x40 }
+      - { series: 'bulkhead_circuit{compartment="idle",state="closed"}', values: 0+0x40 }
+      - { series: 'bulkhead_circuit{compartment="idle",state="half-open"}', values: 0 0 1+0x38 }
+      - { series: 'bulkhead_rejected_total{compartment="idle",reason="circuit-open"}', values: 0 9+0x39 }
+      - { series: 'bulkhead_circuit{compartment="hung",state="closed"}', values: 0+0x40 }
+      - { series: 'bulkhead_circuit{compartment="hung",state="half-open"}', values: 1+0x40 }
+      - { series: 'bulkhead_rejected_total{compartment="hung",reason="circuit-open"}', values: 0+5x40 }
+      - { series: 'bulkhead_circuit{compartment="failing",state="closed"}', values: 0+0x40 }
+      - series: 'bulkhead_circuit{compartment="failing",state="half-open"}'
+        values: 0 1 1 0 1 1 0 1 1 0 1 1 0 1 1 0 1 1 0 1 1
+    promql_expr_test:
+      - expr: count by (compartment) (count_over_time(ALERTS{alertname="BulkheadCircuitOpen",alertstate="firing"}[10m]))
+        eval_time: 10m
+        exp_samples:
+          - { labels: '{compartment="hung"}', value: 1 }
+          - { labels: '{compartment="failing"}', value: 1 }
+
+  - name: A job whose series end fires, and a replica that is replaced does not
+    interval: 1m
+    input_series:
+      - { series: 'bulkhead_limit{job="gone"}', values: 1 1 stale }
+      - { series: 'bulkhead_limit{job="well",instance="old"}', values: 1 1 stale }
+      - { series: 'bulkhead_limit{job="well",instance="new"}', values: _ _ 1+0x20 }
+    promql_expr_test:
+      - expr: count by (alertname, job) (ALERTS{alertstate="firing"})
+        eval_time: 15m
+        exp_samples:
+          - { labels: '{alertname="BulkheadMetricsAbsent",job="gone"}', value: 1 }
+
+  - name: Series that never came fire
+    interval: 1m
+    input_series:
+      - { series: 'up', values: 1+0x20 }
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 15m
+        exp_samples:
+          - { labels: '{alertname="BulkheadMetricsAbsent"}', value: 1 }

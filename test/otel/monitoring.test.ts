@@ -7,7 +7,7 @@ import { BulkheadRegistry } from 'nestjs-bulkhead';
 import { ContextBulkhead, FileArtifactStore } from 'nestjs-bulkhead/context';
 import { BulkheadMetrics } from 'nestjs-bulkhead/otel';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
-import { parse, stringify } from 'yaml';
+import { parse, parseAllDocuments, stringify } from 'yaml';
 import { deferred } from '../support/async.js';
 import { available, program } from '../support/servers/index.mjs';
 import { startPrometheus } from './support.js';
@@ -60,6 +60,7 @@ describe('the shipped monitoring files', () => {
     const scraped = await (await exercise()).scrape();
     expect(scraped['bulkhead_tool_truncations_total{tool="grep"}']).toBe(1);
     expect(scraped['bulkhead_timed_out_total{compartment="slow"}']).toBe(1);
+    expect(scraped['bulkhead_timed_out_total{compartment="busy"}']).toBe(0);
     const series = Object.keys(scraped);
     const served = namesIn(series.join());
     for (const file of ['monitoring/dashboard.json', 'monitoring/alerts.yml']) {
@@ -82,6 +83,31 @@ describe('the shipped monitoring files', () => {
       .match(/^\| `bulkhead_\w+/gm)!
       .join();
     expect(namesIn(tableRows)).toEqual(namesIn(families));
+  });
+});
+
+describe('the Kubernetes manifests of the manual', () => {
+  const manifests = [...doc('deployment.md').matchAll(/```yaml\n(.*?)```/gs)].flatMap(([, text]) =>
+    parseAllDocuments(text!).map((document) => document.toJS()),
+  );
+  const specsOf = (kind: string) => manifests.filter((one) => one.kind === kind).map(({ spec }) => spec);
+  const pod = specsOf('Deployment')[0].template.spec;
+
+  it("let Prometheus reach the documented exporter's port", () => {
+    const port = Number(/PrometheusExporter\({ port: (\d+)/.exec(doc('health-and-metrics.md'))![1]);
+    const name = pod.containers[0].ports.find(({ containerPort }) => containerPort === port)?.name;
+    expect(specsOf('NetworkPolicy')[0].ingress.flatMap(({ ports }) => ports)).toContainEqual({ port: name });
+  });
+
+  it('pause before SIGTERM, and leave time for the default shutdownTimeout', () => {
+    const { seconds } = pod.containers[0].lifecycle.preStop.sleep;
+    expect(pod.terminationGracePeriodSeconds).toBeGreaterThan(seconds + 10);
+  });
+
+  it('keep the name of a pod that is not ready', () => {
+    expect(specsOf('Service').filter(({ clusterIP }) => clusterIP === 'None')).toMatchObject([
+      { publishNotReadyAddresses: true },
+    ]);
   });
 });
 
