@@ -1,7 +1,7 @@
 import type { Cap, OutputCapper } from './output-capper.js';
 import { paced, type Steps } from './pacing.js';
 import { slices } from './text.js';
-import { isPlainObject, toText } from './to-text.js';
+import { isPlainObject, show, toText } from './to-text.js';
 import type { Measure } from './token-meter.js';
 import { trimStructured, type OutputSchema } from './trim-structured.js';
 
@@ -38,11 +38,13 @@ export function isMcpResult(value: unknown): value is object {
 
 /** Holds a result's text, links and `structuredContent` together to the cap. Binary content passes as it is. */
 export async function capResult(
-  result: McpResult,
+  given: McpResult,
   capper: OutputCapper,
   cap: Cap,
   schema?: OutputSchema,
 ): Promise<McpResult> {
+  const shown = await paced(show(given.structuredContent));
+  const result = shown.safeCopy ? { ...given, structuredContent: shown.safeCopy() } : given;
   const { content = [], structuredContent } = result;
   const { maxTokens, scope } = cap;
   const measured = async (text: string): Promise<Measure & { text: string }> => ({
@@ -51,7 +53,7 @@ export async function capResult(
   });
   const prose = await measured(content.flatMap((block) => textOf(block) ?? []).join('\n'));
   const links = await measured(await paced(linesOf(content.filter(isLink))));
-  const json = await measured(await paced(toText(structuredContent)));
+  const json = await measured(shown.text);
   const rawTokens = prose.tokens + links.tokens + json.tokens;
   if (prose.fits && links.fits && json.fits && rawTokens <= maxTokens) {
     capper.record(cap, rawTokens, { tokens: rawTokens, truncated: false });

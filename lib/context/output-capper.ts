@@ -1,9 +1,11 @@
 import { BulkheadConfigError } from '../core/config-error.js';
 import type { ArtifactStore } from './artifacts/artifact-store.js';
 import { Origins } from './artifacts/origins.js';
+import { maskHeaders } from './credentials.js';
+import { isError } from './error-text.js';
 import { paced, pause } from './pacing.js';
 import { shorten } from './shorten/shorten.js';
-import { isError, isUnread, toText } from './to-text.js';
+import { isUnread, show, type Shown } from './to-text.js';
 import type { Measure, TokenMeter } from './token-meter.js';
 import type { Usage } from './usage.js';
 
@@ -39,13 +41,17 @@ export class OutputCapper {
     return paced((await this.loadMeter()).measure(text, limit));
   }
 
-  async cap(raw: unknown, cap: Cap): Promise<CappedOutput> {
+  async show(raw: unknown, cap: Cap): Promise<Shown> {
     if (isUnread(raw)) {
       throw new BulkheadConfigError(
         `The output of ${cap.tool} is a promise, a stream or a Response. Await it or read it, and give its content.`,
       );
     }
-    const text = await paced(toText(raw));
+    return paced(show(raw));
+  }
+
+  async cap(raw: unknown, cap: Cap): Promise<CappedOutput> {
+    const { text } = await this.show(raw, cap);
     const { tokens, fits } = await this.measure(text, cap.maxTokens);
     const output = fits ? { text, tokens, truncated: false } : await this.cut(text, cap.maxTokens, cap.scope);
     this.record(cap, tokens, output);
@@ -61,10 +67,11 @@ export class OutputCapper {
     }
   }
 
-  /** What to throw in place of `error`: itself, or a copy whose message is within the cap. */
+  /** What to throw in place of `error`: itself, or a copy whose message is within the cap and holds no credentials. */
   async capError(error: unknown, cap: Cap): Promise<unknown> {
-    const { text, truncated, artifactPath } = await this.cap(isError(error) ? error.message : error, cap);
-    if (!truncated) return error;
+    const { text: message, safeCopy } = await paced(show(isError(error) ? error.message : error));
+    const { text, artifactPath } = await this.cap(maskHeaders(message), cap);
+    if (text === message && !safeCopy) return error;
     const identity = isError(error) && { name: error.name, code: (error as { code?: unknown }).code };
     return Object.assign(new Error(text, { cause: error }), identity, { artifactPath });
   }

@@ -180,7 +180,7 @@ describe('capToolOutput', () => {
     const context = new ContextBulkhead({ artifacts: new FileArtifactStore({ directory }) });
     const { artifactPath } = await context.capToolOutput(BIG_LOG, { tool: '../../x', scope: '../../x' });
     expect(dirname(artifactPath!)).toBe(directory);
-    expect(readdirSync(root, { recursive: true })).toHaveLength(3);
+    expect(readdirSync(root, { recursive: true })).toHaveLength(4);
   });
 
   const failing = (code: string) => ({

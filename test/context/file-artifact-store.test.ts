@@ -1,9 +1,19 @@
-import { existsSync, readdirSync, rmSync, statSync, symlinkSync, utimesSync, writeFileSync } from 'node:fs';
+import { spawnSync } from 'node:child_process';
+import {
+  cpSync,
+  existsSync,
+  readFileSync,
+  rmSync,
+  statSync,
+  symlinkSync,
+  utimesSync,
+  writeFileSync,
+} from 'node:fs';
 import { basename, join } from 'node:path';
 import { text as readAll } from 'node:stream/consumers';
 import { FileArtifactStore, type FileArtifactStoreOptions } from 'nestjs-bulkhead/context';
 import { afterEach, describe, expect, it, vi } from 'vitest';
-import { temporaryDirectory } from './fixtures.js';
+import { filesIn, temporaryDirectory } from './fixtures.js';
 
 function setUp(options: FileArtifactStoreOptions = {}) {
   const directory = join(temporaryDirectory(), 'artifacts');
@@ -33,7 +43,7 @@ describe('FileArtifactStore', () => {
     const saved = store.save('x'.repeat(3e6)).finally(() => (state.saving = false));
     do {
       await new Promise(setImmediate);
-      for (const name of readdirSync(directory))
+      for (const name of filesIn(directory))
         if (name.endsWith('.txt')) sizes.add(statSync(join(directory, name)).size);
     } while (state.saving);
     await saved;
@@ -77,7 +87,7 @@ describe('FileArtifactStore', () => {
     const first = await store.save('x'.repeat(100));
     await Promise.all(Array.from({ length: 10 }, () => store.save('x'.repeat(100))));
     const last = await store.save('x'.repeat(100));
-    expect(readdirSync(directory)).toHaveLength(3);
+    expect(filesIn(directory)).toHaveLength(3);
     expect([existsSync(first), existsSync(last)]).toEqual([false, true]);
   });
 
@@ -99,13 +109,84 @@ describe('FileArtifactStore', () => {
       utimesSync(path, 1, 1);
     }
     const fresh = await new FileArtifactStore({ directory }).save('new');
-    expect(readdirSync(directory).sort()).toEqual(['notes.txt', basename(fresh)]);
+    expect(filesIn(directory).sort()).toEqual(['notes.txt', basename(fresh)]);
+  });
+
+  it('is not staged by git, and hides no other file from it', async () => {
+    const { store, directory } = setUp();
+    const git = (...args: string[]) =>
+      spawnSync('git', args, { cwd: join(directory, '..'), encoding: 'utf8' });
+    git('init');
+    await store.save('secret');
+    writeFileSync(join(directory, 'notes.txt'), '');
+    git('add', '-A');
+    expect(git('ls-files').stdout).toBe('artifacts/notes.txt\n');
+  });
+
+  it("leaves a .gitignore of the user's as it is", async () => {
+    const directory = temporaryDirectory();
+    writeFileSync(join(directory, '.gitignore'), 'mine');
+    await new FileArtifactStore({ directory }).save('');
+    expect(readFileSync(join(directory, '.gitignore'), 'utf8')).toBe('mine');
+  });
+
+  it('deletes what has expired with no new save: while it runs, and after a restart', async () => {
+    const running = await setUp({ maxAge: 200 }).store.save('old');
+    const directory = temporaryDirectory();
+    const left = join(directory, 'v1-123456789012345678901234567890-033238775501956223.txt');
+    writeFileSync(left, 'old');
+    utimesSync(left, 1, 1);
+    new FileArtifactStore({ directory });
+    await expect.poll(() => [running, left].filter(existsSync), { timeout: 5000 }).toEqual([]);
+  });
+
+  it('gives each file the maxAge of the store that saved it', async () => {
+    vi.useFakeTimers({ toFake: ['Date'] });
+    const { store: long, directory } = setUp({ maxAge: '100h' });
+    const short = new FileArtifactStore({ directory, maxAge: '1m' });
+    const [kept, expired] = [await long.save('a'), await short.save('b')];
+    vi.advanceTimersByTime(50 * 3_600_000);
+    expect(await long.open(expired)).toBeUndefined();
+    await short.save('c');
+    expect(await short.open(kept)).toBeDefined();
+    expect(existsSync(expired)).toBe(false);
+  });
+
+  it('makes room in the largest scope, also among the files of another process', async () => {
+    const { store, directory } = setUp();
+    const quiet = await store.save('x'.repeat(100), { scope: 'quiet' });
+    const moved = temporaryDirectory();
+    await store.save('x'.repeat(300), { scope: 'noisy' });
+    cpSync(directory, moved, { recursive: true });
+    const next = new FileArtifactStore({ directory: moved, maxTotalBytes: 500 });
+    for (let saves = 0; saves < 10; saves++)
+      expect(existsSync(await next.save('x'.repeat(150), { scope: 'noisy' }))).toBe(true);
+    expect(filesIn(moved)).toHaveLength(3);
+    expect(filesIn(moved)).toContain(basename(quiet));
+  });
+
+  it('clears the partial files of a process that was killed, and not those of one that writes', async () => {
+    const directory = temporaryDirectory();
+    const script = `
+      import { readdirSync } from 'node:fs';
+      import { FileArtifactStore } from 'nestjs-bulkhead/context';
+      const store = new FileArtifactStore({ directory: process.argv[1] });
+      for (let saves = 0; saves < 8; saves++) store.save('x'.repeat(5e6));
+      while (!readdirSync(process.argv[1]).some((name) => name.endsWith('.partial'))) await new Promise(setImmediate);
+      process.kill(process.pid, 'SIGKILL');`;
+    spawnSync(process.execPath, ['--input-type=module', '-e', script, directory]);
+    const partials = () => filesIn(directory).filter((name) => name.endsWith('.partial'));
+    expect(partials()).not.toEqual([]);
+    const writing = new FileArtifactStore({ directory }).save('x'.repeat(5e6));
+    for (let saves = 0; saves < 5; saves++) await new FileArtifactStore({ directory }).save('');
+    await writing;
+    expect(partials()).toEqual([]);
   });
 
   it('measures one artifact in bytes, and leaves nothing of one that is too large', async () => {
     const { store, directory } = setUp({ maxArtifactBytes: 100 });
     await expect(store.save('é'.repeat(51))).rejects.toThrow('at most 100 bytes');
-    expect(readdirSync(directory)).toEqual([]);
+    expect(filesIn(directory)).toEqual([]);
     await store.save('é'.repeat(50));
   });
 });

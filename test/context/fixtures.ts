@@ -26,8 +26,10 @@ export function setUp(options: ContextBulkheadOptions = {}) {
   const context = new ContextBulkhead({ artifacts: new FileArtifactStore({ directory }), ...options });
   const events: ContextEvent[] = [];
   context.events.subscribe((event) => events.push(event));
-  return { context, directory, events, files: () => readdirSync(directory) };
+  return { context, directory, events, files: () => filesIn(directory) };
 }
+
+export const filesIn = (directory: string) => readdirSync(directory).filter((name) => name !== '.gitignore');
 
 export const lines = (count: number, lineAt: (n: number) => string) =>
   Array.from({ length: count }, (_, index) => lineAt(index + 1)).join('\n');

@@ -59,12 +59,20 @@ const schema = optionsObject({
 /** A copy of `input` with nothing but a report's three fields, or a `ReportRefusedError`. */
 export function parseReport(input: unknown): AgentReport {
   try {
-    const { status, keyFinding, artifactPath } = parseOptions(schema, input, 'report');
+    const { status, keyFinding, artifactPath } = parseOptions(schema, withoutInsides(input), 'report');
     return { status, keyFinding, ...(artifactPath && { artifactPath }) };
   } catch (error) {
     const problem = wellFormed(clip((error as Error).message, 300));
     throw new ReportRefusedError('shape', `${problem} Send only { status, keyFinding, artifactPath }.`);
   }
+}
+
+/** A refusal quotes the wrong value to a model, and no field of a report is an object. */
+function withoutInsides(input: unknown): unknown {
+  const emptied = (value: unknown): unknown =>
+    Array.isArray(value) ? [] : Object(value) === value ? {} : value;
+  if (typeof input !== 'object' || input === null || Array.isArray(input)) return emptied(input);
+  return Object.fromEntries(Object.entries(input).map(([key, value]) => [key, emptied(value)]));
 }
 
 export function reportTooLong(tokens: number, limit: number): ReportRefusedError {

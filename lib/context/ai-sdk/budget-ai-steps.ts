@@ -1,6 +1,6 @@
 import type { ContextAgent } from '../agent/context-agent.js';
 import type { AgentMessage } from '../agent/message.js';
-import { outputWithText, textOfOutput, type ModelOutput } from './model-output.js';
+import { outputWithText, readOutput, type ModelOutput } from './model-output.js';
 
 /** The AI SDK's `ModelMessage` and its parts, as far as they are read here. */
 interface ModelMessage {
@@ -26,35 +26,35 @@ class Source {
   ) {}
 }
 
+interface Step<Message> {
+  /** The SDK passes the same array at every step of one call. */
+  steps?: object;
+  stepNumber: number;
+  messages: Message[];
+}
+
 /**
- * A `prepareStep` for one `generateText` or `streamText` call, which holds every step to the agent's budget and
- * caps each tool result. The prompt's system messages and its first and last user message are pinned.
+ * A `prepareStep` for `generateText` and `streamText`, which holds every step to the agent's budget and caps each
+ * tool result. Each call has its own history. Its system messages and its first and last user message are pinned.
  */
 export function budgetAiSteps(
   agent: ContextAgent,
-): <Message extends ModelMessage>(step: {
-  stepNumber: number;
-  messages: Message[];
-}) => Promise<{ messages: Message[] }> {
-  let seen = 0;
-  return async <Message extends ModelMessage>({
-    stepNumber,
-    messages,
-  }: {
-    stepNumber: number;
-    messages: Message[];
-  }) => {
+): <Message extends ModelMessage>(step: Step<Message>) => Promise<{ messages: Message[] }> {
+  const calls = new WeakMap<object, { add: ReturnType<ContextAgent['startCall']>; seen: number }>();
+  return async <Message extends ModelMessage>({ steps = [], stepNumber, messages }: Step<Message>) => {
+    const call = (stepNumber > 0 && calls.get(steps)) || { add: agent.startCall(), seen: 0 };
+    calls.set(steps, call);
     // The SDK offers the whole history at every step, whatever the last step was given.
-    const fresh = messages.slice(stepNumber === 0 ? 0 : seen);
-    const asked = stepNumber === 0 ? fresh.filter(({ role }) => role === 'user') : [];
+    const fresh = messages.slice(call.seen);
+    const asked = call.seen === 0 ? fresh.filter(({ role }) => role === 'user') : [];
     const added: AgentMessage[] = [];
     for (const message of fresh) {
       const pinned = message.role === 'system' || message === asked[0] || message === asked.at(-1);
       added.push(...(await toAgentMessages(message, pinned)));
     }
-    await agent.add(...added);
-    seen = messages.length;
-    return { messages: agent.messages.map(toModelMessage) as Message[] };
+    const window = await call.add(added);
+    call.seen = messages.length;
+    return { messages: window.map(toModelMessage) as Message[] };
   };
 }
 
@@ -62,24 +62,29 @@ async function toAgentMessages(message: ModelMessage, pinned: boolean): Promise<
   const { role } = message;
   const parts: readonly Part[] =
     typeof message.content === 'string' ? [{ type: 'text', text: message.content }] : message.content;
-  const texts = await Promise.all(
-    parts.map(async (part) => (part.output ? textOfOutput(part.output) : (part.text ?? ''))),
-  );
+  const read = await Promise.all(parts.map(readPart));
   if (role === 'tool') {
     // One for each result, so that each is capped alone. The SDK joins them again.
-    return parts.map((part, index) => ({
+    return read.map(({ part, text }) => ({
       role,
-      content: texts[index]!,
+      content: text,
       toolCallId: part.toolCallId,
       tool: part.toolName,
-      data: new Source(message, { part, text: texts[index]! }),
+      data: new Source(message, { part, text }),
     }));
   }
   // A call that the provider runs is answered inside the same message.
   const toolCalls = parts
     .filter((part) => part.type === 'tool-call' && !part.providerExecuted)
     .map(({ toolCallId, toolName, input }) => ({ id: toolCallId!, name: toolName!, input }));
-  return [{ role, content: texts.filter(Boolean).join('\n'), pinned, toolCalls, data: new Source(message) }];
+  const content = read.flatMap(({ text }) => text || []).join('\n');
+  return [{ role, content, pinned, toolCalls, data: new Source(message) }];
+}
+
+async function readPart(part: Part): Promise<{ part: Part; text: string }> {
+  if (!part.output) return { part, text: part.text ?? '' };
+  const { text, output } = await readOutput(part.output);
+  return { part: { ...part, output }, text };
 }
 
 function toModelMessage({ role, content, data }: AgentMessage): ModelMessage {

@@ -2,7 +2,7 @@ import type { ContextBulkhead } from '../context-bulkhead.js';
 import { scopedCapOptions, type CapOptions } from '../options.js';
 import type { Cap, OutputCapper } from '../output-capper.js';
 import { parseOptions } from '../../core/schema.js';
-import { outputWithText, textOfOutput, type ModelOutput } from './model-output.js';
+import { outputWithText, readOutput, type ModelOutput } from './model-output.js';
 
 interface ToolResult {
   toolCallId: string;
@@ -35,11 +35,12 @@ export function capAiTools<Tools extends Record<string, object>>(
 function capTool(tool: AiTool, capper: OutputCapper, cap: Cap): AiTool {
   const convert = async (result: ToolResult): Promise<ModelOutput> => {
     const { output: value = null } = result;
-    const output = (await tool.toModelOutput?.(result)) ?? {
+    const given = (await tool.toModelOutput?.(result)) ?? {
       type: typeof value === 'string' ? 'text' : 'json',
       value,
     };
-    const { text, truncated } = await capper.cap(await textOfOutput(output), cap);
+    const { text: whole, output } = await readOutput(given);
+    const { text, truncated } = await capper.cap(whole, cap);
     return truncated ? outputWithText(output, text) : output;
   };
 

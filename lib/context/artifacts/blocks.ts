@@ -1,5 +1,6 @@
+import { piecesWithLineFeeds } from '../line-endings.js';
 import { pause } from '../pacing.js';
-import { countNewlines, safeCut, slices } from '../text.js';
+import { countNewlines, safeCut } from '../text.js';
 
 /** A place in an artifact. Both count from 1. */
 export interface Position {
@@ -29,17 +30,15 @@ export function after(from: Position, text: string): Position {
 export async function* blocks(chunks: Chunks, from: Position, overlap = 0): AsyncGenerator<Block> {
   let position: Position = { line: 1, column: 1 };
   let pending = '';
-  for await (const chunk of chunks) {
-    for (const piece of slices(chunk, BLOCK_CHARS)) {
-      await pause();
-      pending += piece;
-      const lineEnd = pending.lastIndexOf('\n') + 1;
-      if (lineEnd === 0 && pending.length < BLOCK_CHARS) continue;
-      yield* trimmed({ ...position, text: pending.slice(0, lineEnd || undefined) }, from);
-      const consumed = lineEnd || safeCut(pending, pending.length - overlap);
-      position = after(position, pending.slice(0, consumed));
-      pending = pending.slice(consumed);
-    }
+  for await (const piece of piecesWithLineFeeds(chunks, BLOCK_CHARS)) {
+    await pause();
+    pending += piece;
+    const lineEnd = pending.lastIndexOf('\n') + 1;
+    if (lineEnd === 0 && pending.length < BLOCK_CHARS) continue;
+    yield* trimmed({ ...position, text: pending.slice(0, lineEnd || undefined) }, from);
+    const consumed = lineEnd || safeCut(pending, pending.length - overlap);
+    position = after(position, pending.slice(0, consumed));
+    pending = pending.slice(consumed);
   }
   yield* trimmed({ ...position, text: pending }, from);
 }

@@ -6,8 +6,9 @@ import type { Duration } from '../../core/duration.js';
 import { duration, nonEmptyText, optionsObject, parseOptions, wholeNumber } from '../../core/schema.js';
 import { pause } from '../pacing.js';
 import { slices } from '../text.js';
-import { belongsTo, newArtifactName, partial } from './artifact-name.js';
+import { belongsTo, newArtifactName, parseArtifactName } from './artifact-name.js';
 import type { ArtifactStore } from './artifact-store.js';
+import { partialName } from './partial-file.js';
 import { Retention } from './retention.js';
 
 /** Options of `FileArtifactStore`. */
@@ -16,9 +17,9 @@ export interface FileArtifactStoreOptions {
   directory?: string;
   /** The largest single artifact, in bytes. A larger output is still capped, but not saved. Default 128 MiB. */
   maxArtifactBytes?: number;
-  /** All artifacts together, in bytes. The oldest are deleted first. Default 1 GiB. */
+  /** All artifacts together, in bytes. The largest scope loses its oldest first. Default 1 GiB. */
   maxTotalBytes?: number;
-  /** How long an artifact can be read. Default `'24h'`. */
+  /** How long an artifact that this store saves is kept. Default `'24h'`. */
   maxAge?: Duration;
 }
 
@@ -35,13 +36,16 @@ const schema = optionsObject({
 export class FileArtifactStore implements ArtifactStore {
   private readonly directory: string;
   private readonly maxBytes: number;
-  private readonly retention: Retention;
+  private readonly maxTotalBytes: number;
+  private readonly maxAgeMs: number;
 
   constructor(options: FileArtifactStoreOptions = {}) {
     const parsed = parseOptions(schema, options, 'FileArtifactStore');
     this.directory = resolve(parsed.directory);
     this.maxBytes = Math.min(parsed.maxArtifactBytes, parsed.maxTotalBytes);
-    this.retention = new Retention(this.directory, parsed.maxTotalBytes, parsed.maxAge);
+    this.maxTotalBytes = parsed.maxTotalBytes;
+    this.maxAgeMs = parsed.maxAge;
+    this.retention.refresh();
   }
 
   /** Saves `text` and gives its path. The file appears whole or not at all. */
@@ -49,18 +53,19 @@ export class FileArtifactStore implements ArtifactStore {
     this.checkSize(text.length);
     await mkdir(this.directory, { recursive: true, mode: 0o700 });
     // First, so that expired files cannot keep a full disk full.
-    await this.retention.enforce();
-    const name = newArtifactName(scope);
+    await this.retention.sweep();
+    await this.retention.ignoreInGit();
+    const name = newArtifactName(scope, this.maxAgeMs);
     const path = join(this.directory, name);
     const size = { bytes: 0 };
     try {
-      await writeFile(partial(path), this.encode(text, size), { flag: 'wx', mode: 0o600 });
-      await rename(partial(path), path);
+      await writeFile(partialName(path), this.encode(text, size), { flag: 'wx', mode: 0o600 });
+      await rename(partialName(path), path);
     } catch (error) {
-      await rm(partial(path), { force: true }).catch(() => {});
+      await rm(partialName(path), { force: true }).catch(() => {});
       throw error;
     }
-    await this.retention.enforce({ name, bytes: size.bytes });
+    await this.retention.add(name, size.bytes, this.maxTotalBytes);
     return path;
   }
 
@@ -71,8 +76,13 @@ export class FileArtifactStore implements ArtifactStore {
     if (!belongsTo(name, scope) || resolve(this.directory, path) !== file) return undefined;
     // Not `stat`: a link that was put in an artifact's place could lead anywhere.
     const stats = await lstat(file).catch(() => undefined);
-    if (!stats?.isFile() || this.retention.isExpired(stats.mtimeMs)) return undefined;
+    const { maxAgeMs = this.maxAgeMs } = parseArtifactName(name)!;
+    if (!stats?.isFile() || Date.now() - stats.mtimeMs > maxAgeMs) return undefined;
     return { [Symbol.asyncIterator]: () => createReadStream(file, 'utf8')[Symbol.asyncIterator]() };
+  }
+
+  private get retention(): Retention {
+    return Retention.of(this.directory, this.maxAgeMs);
   }
 
   /** In pieces, because encoding 100 MB at once would hold the event loop. */

@@ -1,6 +1,6 @@
 import { createContext, Script, type Context } from 'node:vm';
 import { paced, pause } from '../pacing.js';
-import { cleanLine, visibleText } from '../shorten/clean-line.js';
+import { isTerminalOutput, storedLine, visibleText } from '../shorten/clean-line.js';
 import { wellFormed } from '../text.js';
 import type { TokenMeter } from '../token-meter.js';
 import { blocks, type Block, type Chunks, type Position } from './blocks.js';
@@ -76,28 +76,36 @@ function compile(pattern: string): { expression: RegExp; isPlain: boolean } {
 }
 
 function matchesIn(block: Block, expression: RegExp, shownChars: number): Match[] {
+  return block.text
+    .replace(/\n$/, '')
+    .split('\n')
+    .flatMap((raw, index) => {
+      const from = { line: block.line + index, column: index === 0 ? block.column : 1 };
+      return matchesInLine(storedLine(raw), from, expression, shownChars);
+    });
+}
+
+/** A model may search for what an excerpt showed it, or for what is stored. */
+function matchesInLine(raw: string, from: Position, expression: RegExp, shownChars: number): Match[] {
+  const { line } = from;
+  const stored = { text: raw, rawOffset: (offset: number) => offset };
+  const visible = visibleText(raw);
+  const views =
+    visible.text === raw ? [stored] : isTerminalOutput(raw) ? [visible, stored] : [stored, visible];
+  const view = views.find(({ text }) => text.search(expression) !== -1);
+  if (!view) return [];
+  const whole = view === stored ? raw : views[0]!.text;
+  if (from.column === 1 && whole.length <= shownChars) return [{ ...from, shown: `${line}: ${whole}` }];
+
+  const { text, rawOffset } = view;
   const matches: Match[] = [];
-  const lines = block.text.replace(/\n$/, '').split('\n');
-  for (const [index, raw] of lines.entries()) {
-    const line = block.line + index;
-    const firstColumn = index === 0 ? block.column : 1;
-    const cleaned = cleanLine(raw);
-    expression.lastIndex = 0;
-    if (firstColumn === 1 && cleaned.length <= shownChars) {
-      if (expression.test(cleaned)) matches.push({ line, column: 1, shown: `${line}: ${cleaned}` });
-      continue;
-    }
-    const { text, rawOffset } = visibleText(raw);
-    for (let found = expression.exec(text); found; found = expression.exec(text)) {
-      const start = Math.max(0, found.index - Math.floor(shownChars / 3));
-      const column = firstColumn + rawOffset(found.index);
-      expression.lastIndex = start + shownChars;
-      matches.push({
-        line,
-        column,
-        shown: `${line}:${column}: ${text.slice(start, start + shownChars).trimEnd()}`,
-      });
-    }
+  expression.lastIndex = 0;
+  for (let found = expression.exec(text); found; found = expression.exec(text)) {
+    const start = Math.max(0, found.index - Math.floor(shownChars / 3));
+    const end = (expression.lastIndex = start + shownChars);
+    const column = from.column + rawOffset(found.index);
+    const part = `${start > 0 ? '[…] ' : ''}${text.slice(start, end)}${end < text.length ? ' […]' : ''}`;
+    matches.push({ line, column, shown: `${line}:${column}: ${part}` });
   }
   return matches;
 }

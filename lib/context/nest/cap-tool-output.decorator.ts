@@ -24,7 +24,8 @@ const schema = optionsObject({
 
 /**
  * Caps what an async method returns, and the message of what it throws. A result within the cap is returned as it
- * is. A larger one becomes shortened text, except that an MCP tool result stays one.
+ * is, or as a copy if it holds credentials. A larger one becomes shortened text, except that an MCP tool result
+ * stays one.
  */
 export function CapToolOutput(
   options: CapToolOutputOptions = {},
@@ -54,8 +55,9 @@ export function CapToolOutput(
         );
       }
       if (isMcpResult(result)) return capResult(result, context.capper, cap);
-      const { text, truncated } = await context.capper.cap(result, cap);
-      return truncated ? text : result;
+      const shown = await context.capper.show(result, cap);
+      const { text, truncated } = await context.capper.cap(shown.text, cap);
+      return truncated ? text : (shown.safeCopy?.() ?? result);
     }
 
     impersonate(capped, method);

@@ -8,6 +8,8 @@ const CONTEXT = Symbol.for('nestjs-bulkhead.context.instance');
 type Host = { [CONTEXT]?: ContextBulkhead };
 
 const warned = new WeakSet<object>();
+/** Those of the applications that are running. */
+export const runningContexts = new Set<ContextBulkhead>();
 let standalone: ContextBulkhead | undefined;
 
 /** Has Nest hand each instance its own application's `ContextBulkhead`, in whatever scope it is made. */
@@ -23,10 +25,11 @@ export function bindContext(instance: unknown, context: ContextBulkhead): void {
   if (type && Reflect.hasMetadata(CONTEXT, type.prototype)) (instance as Host)[CONTEXT] = context;
 }
 
-/** Without the module, outputs are still capped, by the defaults. */
+/** An instance that Nest did not make uses the only application. Without one, the defaults still cap it. */
 export function contextOf(instance: unknown, prototype: object): ContextBulkhead {
   const context = (instance as Host | undefined)?.[CONTEXT];
   if (context) return context;
+  if (runningContexts.size === 1) return [...runningContexts][0]!;
   if (!warned.has(prototype)) {
     warned.add(prototype);
     new Logger('ContextBulkhead').warn(

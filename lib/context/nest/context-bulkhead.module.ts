@@ -4,6 +4,7 @@ import {
   Module,
   type ConfigurableModuleAsyncOptions,
   type DynamicModule,
+  type OnApplicationShutdown,
   type OnModuleInit,
 } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
@@ -11,7 +12,7 @@ import { ContextBulkhead } from '../context-bulkhead.js';
 import type { ContextBulkheadOptions } from '../options.js';
 import { Container } from '../../nest/startup/container.js';
 import { CONTEXT_BULKHEAD } from '../../nest/tokens.js';
-import { bindContext } from './context-binding.js';
+import { bindContext, runningContexts } from './context-binding.js';
 
 const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } =
   new ConfigurableModuleBuilder<ContextBulkheadOptions>()
@@ -32,7 +33,10 @@ const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } =
   ],
   exports: [ContextBulkhead, CONTEXT_BULKHEAD],
 })
-export class ContextBulkheadModule extends ConfigurableModuleClass implements OnModuleInit {
+export class ContextBulkheadModule
+  extends ConfigurableModuleClass
+  implements OnModuleInit, OnApplicationShutdown
+{
   private readonly container: Container;
 
   /** Takes the options of `ContextBulkhead`. */
@@ -52,6 +56,7 @@ export class ContextBulkheadModule extends ConfigurableModuleClass implements On
     private readonly context: ContextBulkhead,
   ) {
     super();
+    runningContexts.add(context);
     this.container = new Container(modules);
     // Nest injects no property into what `useFactory` and `useValue` provide.
     this.container.onFactoryProduct((instance) => bindContext(instance, context));
@@ -59,5 +64,9 @@ export class ContextBulkheadModule extends ConfigurableModuleClass implements On
 
   onModuleInit(): void {
     for (const instance of this.container.instances) bindContext(instance, this.context);
+  }
+
+  onApplicationShutdown(): void {
+    runningContexts.delete(this.context);
   }
 }

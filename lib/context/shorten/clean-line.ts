@@ -4,12 +4,22 @@ import { Strength, strengthOf } from './signals.js';
 const TERMINAL_CODE =
   /\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]{0,2048}(?:\x07|\x1b\\)|[()][0-9A-Za-z]|[=>78M])/g;
 const REDRAW = /\r|\x1b\[[01]?G|\x08{2,}/;
-const CONTROL = /[\x00-\x08\x0b-\x1f\x7f]/;
+const CONTROL = /[\x07\x08\r\x1b]/;
 /* oxlint-enable no-control-regex */
 const EVERY_CONTROL = new RegExp(CONTROL, 'g');
 /** What CI runners add for their own log viewers: folds, timers and a timestamp on every line. */
 const RUNNER_MARK =
-  /^(?:(?:travis_(?:fold|time)|section_(?:start|end)):\S*|\d{4}-\d\d-\d\dT[\d:]{8}\.\d{7}Z ?|(?:##\[|::)endgroup(?:\]|::))/;
+  /^(?:(?:travis_(?:fold|time)|section_(?:start|end)):\S*|\d{4}-\d\d-\d\dT[\d:]{8}\.\d{7}Z(?: |$)|(?:##\[|::)endgroup(?:\]|::))/;
+
+/** Whether a piece of text was written for a terminal or a CI runner's viewer. Any other text is data. */
+export function isTerminalOutput(piece: string): boolean {
+  return piece.includes('\x1b[') || piece.includes('Z ##[');
+}
+
+/** A line as it is stored, less the CR of a CRLF. */
+export function storedLine(raw: string): string {
+  return raw.endsWith('\r') ? raw.slice(0, -1) : raw;
+}
 
 /** A line as a terminal would leave it: no colour codes, and of its redraws only the last and any that failed. */
 export function cleanLine(raw: string): string {
@@ -24,7 +34,7 @@ export function cleanLine(raw: string): string {
 export function visibleText(raw: string): { text: string; rawOffset: (offset: number) => number } {
   const uncoloured = raw.replace(TERMINAL_CODE, '');
   const markChars = RUNNER_MARK.exec(uncoloured)?.[0].length ?? 0;
-  const codes = [...raw.matchAll(TERMINAL_CODE)];
+  const codes = uncoloured === raw ? [] : [...raw.matchAll(TERMINAL_CODE)];
   const rawOffset = (offset: number): number => {
     let at = offset + markChars;
     for (const code of codes) {
@@ -33,7 +43,7 @@ export function visibleText(raw: string): { text: string; rawOffset: (offset: nu
     }
     return at;
   };
-  return { text: uncoloured.slice(markChars).replace(/\r$/, '').replace(EVERY_CONTROL, ' '), rawOffset };
+  return { text: uncoloured.slice(markChars), rawOffset };
 }
 
 function plain(draw: string): string {

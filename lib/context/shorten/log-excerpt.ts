@@ -1,3 +1,4 @@
+import { withLineFeeds } from '../line-endings.js';
 import type { Steps } from '../pacing.js';
 import type { TokenMeter } from '../token-meter.js';
 import { showLine } from './log-lines.js';
@@ -24,7 +25,7 @@ export class LogExcerpt {
   }
 
   static *of(text: string, maxTokens: number, meter: TokenMeter): Steps<LogExcerpt> {
-    const log = yield* scanLog(text);
+    const log = yield* scanLog(yield* withLineFeeds(text));
     return new LogExcerpt(log, yield* rankLines(log, maxTokens), meter);
   }
 
@@ -46,7 +47,9 @@ export class LogExcerpt {
       const bridges = [this.bridge(line, -1, shown), this.bridge(line, 1, shown)];
       const bridged = bridges.flatMap((bridge) => bridge ?? []);
       let overhead = gapCost * (bridges.filter((bridge) => !bridge).length - 1);
-      for (const { text } of bridged) overhead += yield* this.cost(text);
+      const headers = this.missingHeaders(line, shown);
+      if (headers.length > 0) overhead += gapCost;
+      for (const { text } of [...bridged, ...headers]) overhead += yield* this.cost(text);
 
       const fitted = yield* this.fitLine(line, lineChars, left - overhead);
       if (!fitted) {
@@ -55,9 +58,17 @@ export class LogExcerpt {
       }
       left -= fitted.cost + overhead;
       shown.set(line.number, fitted.text);
-      for (const { number, text } of bridged) shown.set(number, text);
+      for (const { number, text } of [...bridged, ...headers]) shown.set(number, text);
     }
-    return shown.size === 0 ? '' : render(shown, this.lineCount);
+    return shown.size === 0 ? '' : render(shown, this.log);
+  }
+
+  /** Without them, a line of a diff would stand under the header of another file or hunk. */
+  private missingHeaders(line: RankedLine, shown: Map<number, string>): { number: number; text: string }[] {
+    return this.log.diffHeaders
+      .of(line.number)
+      .filter(({ number }) => number !== line.number && !shown.has(number))
+      .map((header) => ({ number: header.number, text: showLine(this.log, header, LINE_CHARS) }));
   }
 
   /** The few short lines that join `line` to one that is shown, or to an end of the log. */
@@ -82,7 +93,7 @@ export class LogExcerpt {
   ): Steps<{ text: string; cost: number } | undefined> {
     const count = line.alike ? ` [${line.alike} like this]` : '';
     for (;;) {
-      const text = showLine(this.log.text, line, chars, line.focus) + count;
+      const text = showLine(this.log, line, chars, line.focus) + count;
       const cost = yield* this.cost(text);
       if (cost <= tokens) return { text, cost };
       if (tokens < SMALLEST_LINE_TOKENS || line.text.length < 200 || chars < SMALLEST_LINE_TOKENS)
@@ -99,12 +110,12 @@ export class LogExcerpt {
   }
 }
 
-function render(shown: Map<number, string>, lineCount: number): string {
+function render(shown: Map<number, string>, { lineCount, isTerminal }: ScannedLog): string {
   const lines: string[] = [];
   let next = 1;
   for (const [number, text] of [...shown].sort(([a], [b]) => a - b)) {
     if (number > next) lines.push(gapMark(next, number - 1));
-    if (text !== '' || lines.at(-1)) lines.push(text);
+    if (text !== '' || lines.at(-1) || !isTerminal) lines.push(text);
     next = number + 1;
   }
   if (next <= lineCount) lines.push(gapMark(next, lineCount));

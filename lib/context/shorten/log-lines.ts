@@ -1,7 +1,8 @@
 import { safeCut } from '../text.js';
 import { TOKEN_BREAK } from '../token-meter.js';
-import { cleanLine } from './clean-line.js';
-import type { LineSpan, ScannedLog } from './scan-log.js';
+import { cleanLine, storedLine } from './clean-line.js';
+import type { LineSpan } from './line-span.js';
+import type { ScannedLog } from './scan-log.js';
 
 /** The line below (`direction` 1) or above (-1) `line`. */
 export function neighbour(log: ScannedLog, line: LineSpan, direction: 1 | -1): LineSpan | undefined {
@@ -30,9 +31,9 @@ const CLEANED_WHOLE_CHARS = 8192;
 const RUN_CHARS = 1000;
 const BETWEEN_RUNS = new RegExp(`(?<=${TOKEN_BREAK.source})`);
 
-/** The cleaned line. One over `maxChars` keeps its start, its end and what is around the offset `focus`. */
-export function showLine(text: string, span: LineSpan, maxChars: number, focus = span.start): string {
-  const line = clipLine(text, span, maxChars, focus);
+/** The line, cleaned if it is a terminal's. One over `maxChars` keeps its start, its end and what is around the offset `focus`. */
+export function showLine(log: ScannedLog, span: LineSpan, maxChars: number, focus = span.start): string {
+  const line = clipLine(log, span, maxChars, focus);
   return line.length <= RUN_CHARS ? line : line.split(BETWEEN_RUNS).map(clipRun).join('');
 }
 
@@ -42,13 +43,19 @@ function clipRun(run: string): string {
   return `${run.slice(0, safeCut(run, RUN_CHARS / 2))} […] ${run.slice(safeCut(run, run.length - RUN_CHARS / 4))}`;
 }
 
-function clipLine(text: string, { start, end }: LineSpan, maxChars: number, focus: number): string {
+function clipLine(
+  { text, isTerminal }: ScannedLog,
+  { start, end }: LineSpan,
+  maxChars: number,
+  focus: number,
+): string {
+  const clean = isTerminal ? cleanLine : storedLine;
   if (end - start <= Math.max(maxChars, CLEANED_WHOLE_CHARS)) {
-    const line = cleanLine(text.slice(start, end));
+    const line = clean(text.slice(start, end));
     if (line.length <= maxChars) return line;
   }
   const part = (from: number, to: number): string =>
-    cleanLine(text.slice(safeCut(text, Math.round(from)), safeCut(text, Math.round(to))));
+    clean(text.slice(safeCut(text, Math.round(from)), safeCut(text, Math.round(to))));
   const third = maxChars / 3;
   const tail = part(end - third, end);
   if (focus < start + third || focus > end - third) return `${part(start, start + 2 * third)} […] ${tail}`;

@@ -1,6 +1,7 @@
 import type { Steps } from '../pacing.js';
+import type { LineSpan } from './line-span.js';
 import { firstLine, lastLine, neighbour, showLine } from './log-lines.js';
-import type { FailureGroup, LineSpan, Occurrence, ScannedLog } from './scan-log.js';
+import type { FailureGroup, Occurrence, ScannedLog } from './scan-log.js';
 import { endsFailedCommand, endsPassedCommand, shapeOf, Strength, templateOf } from './signals.js';
 
 export interface RankedLine extends LineSpan {
@@ -47,7 +48,7 @@ export function* rankLines(log: ScannedLog, maxTokens: number): Steps<RankedLine
     let line = lines.get(span.number);
     if (!line) {
       const { number, start, end } = span;
-      const text = showLine(log.text, span, RANKED_CHARS);
+      const text = showLine(log, span, RANKED_CHARS);
       line = { number, start, end, text, template: templateOf(shapeOf(text)), value: 0 };
       lines.set(number, line);
     }

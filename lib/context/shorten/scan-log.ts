@@ -1,14 +1,9 @@
 import type { Steps } from '../pacing.js';
-import { cleanLine } from './clean-line.js';
+import { cleanLine, isTerminalOutput } from './clean-line.js';
+import { DiffHeaders } from './diff-headers.js';
 import { BLOCK_CHARS, HintScanner } from './hints.js';
+import type { LineSpan } from './line-span.js';
 import { familyOf, shapeOf, strengthOf, templateOf } from './signals.js';
-
-/** A line of the log: its number from 1, and its offsets, without the newline. */
-export interface LineSpan {
-  number: number;
-  start: number;
-  end: number;
-}
 
 export interface Occurrence extends LineSpan {
   /** Offset of the words that marked it, so that a very long line can be cut around them. */
@@ -33,6 +28,9 @@ export interface ScannedLog {
   /** By number, because searching for the other end of a 100 MB line would hold the event loop. */
   longLines: Map<number, LineSpan>;
   groups: FailureGroup[];
+  /** Only then are its lines cleaned before they are shown. */
+  isTerminal: boolean;
+  diffHeaders: DiffHeaders;
 }
 
 const GRADED_CHARS = 400;
@@ -42,24 +40,28 @@ const MAX_SAMPLES = 12;
 const GROUPS_PER_FAMILY = 60;
 const GROUPS_PER_END = 400;
 
-/** Finds and groups the lines that report a failure, in one pass and bounded memory. */
+/** Finds and groups the lines that report a failure, in one pass. */
 export function* scanLog(text: string): Steps<ScannedLog> {
   const groups = new FailureGroups();
   const longLines = new Map<number, LineSpan>();
+  const diffHeaders = new DiffHeaders(text);
+  let isTerminal = false;
   let number = 1;
   let start = 0;
   const scanner = new HintScanner((end, hintAt) => {
     if (hintAt !== -1) groups.add(text, number, start, end, hintAt);
     if (end - start > BLOCK_CHARS) longLines.set(number, { number, start, end });
+    diffHeaders.add(number, start, end);
     number++;
     start = end + 1;
   });
   for (let offset = 0; offset < text.length; offset += BLOCK_CHARS) {
     yield;
     scanner.scanBlock(text, offset);
+    isTerminal ||= isTerminalOutput(text.slice(offset, offset + BLOCK_CHARS));
   }
   if (start < text.length) scanner.flush(text.length);
-  return { text, lineCount: number - 1, longLines, groups: groups.all() };
+  return { text, lineCount: number - 1, longLines, groups: groups.all(), isTerminal, diffHeaders };
 }
 
 class FailureGroups {

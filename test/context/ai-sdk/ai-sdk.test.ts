@@ -1,57 +1,11 @@
-import {
-  generateText,
-  jsonSchema,
-  Output,
-  simulateReadableStream,
-  stepCountIs,
-  streamText,
-  tool,
-  wrapLanguageModel,
-} from 'ai';
-import { MockLanguageModelV3 } from 'ai/test';
+import { readFileSync } from 'node:fs';
+import { generateText, jsonSchema, Output, stepCountIs, streamText, tool, wrapLanguageModel } from 'ai';
 import { BulkheadRegistry } from 'nestjs-bulkhead';
 import { budgetAiSteps, capAiTools, REPORT_JSON_SCHEMA, type AgentReport } from 'nestjs-bulkhead/context';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { z } from 'zod';
 import { BIG_LOG, chatter, NEEDLE, pathIn, setUp, tokensOf } from '../fixtures.js';
-
-type Turn = string | [name: string, input?: object][];
-
-const usage = {
-  inputTokens: { total: 70, noCache: 70, cacheRead: 0, cacheWrite: 0 },
-  outputTokens: { total: 30, text: 30, reasoning: 0 },
-};
-
-/** A model that answers each step with text, or with calls to tools. */
-function modelThat(turnAt: (step: number, prompt: any[]) => Turn) {
-  let step = 0;
-  const answer = (prompt: any[]) => {
-    const turn = turnAt(step++, prompt);
-    const content =
-      typeof turn === 'string'
-        ? [{ type: 'text' as const, text: turn }]
-        : turn.map(([toolName, input = {}], n) => ({
-            type: 'tool-call' as const,
-            toolCallId: `${step}.${n}`,
-            toolName,
-            input: JSON.stringify(input),
-          }));
-    const unified = typeof turn === 'string' ? ('stop' as const) : ('tool-calls' as const);
-    return { content, finishReason: { unified, raw: undefined }, usage, warnings: [] };
-  };
-  return new MockLanguageModelV3({
-    doGenerate: async ({ prompt }) => answer(prompt),
-    doStream: async ({ prompt }) => {
-      const { content, finishReason } = answer(prompt);
-      const calls = content.filter((part) => part.type === 'tool-call');
-      return {
-        stream: simulateReadableStream({
-          chunks: [...calls, { type: 'finish' as const, finishReason, usage }],
-        }),
-      };
-    },
-  });
-}
+import { giving, modelThat, type Turn } from './support.js';
 
 const partsOf = (prompt: any[]) =>
   prompt.flatMap(({ content }) => (typeof content === 'string' ? [{ text: content }] : content));
@@ -64,7 +18,6 @@ const promptTokens = (prompt: any[]) =>
     0,
   );
 
-const giving = (execute: () => any) => tool({ inputSchema: z.object({}), execute });
 const loop = { prompt: 'Fix the ledger.', stopWhen: stepCountIs(20) };
 
 describe('capAiTools', () => {
@@ -180,6 +133,63 @@ describe('budgetAiSteps', () => {
     });
     expect(report.status).toBe('over_budget');
     expect(model.doGenerateCalls.length).toBeLessThan(5);
+  });
+
+  it.each(['generateText', 'streamText'])(
+    'gives each call of %s its own history, in turn and at once, and shares the pins',
+    async (how) => {
+      const agent = setUp().context.agent('shared', { budgetTokens: 3000 });
+      await agent.pin('Be brief.');
+      const prepareStep = budgetAiSteps(agent);
+      const call = async (user: string, prepare = prepareStep) => {
+        const model = modelThat((step) => (step < 5 ? [['log']] : 'done'));
+        const log = giving(() => chatter(120, user));
+        const request = { ...loop, model, prompt: `I am ${user}`, tools: { log }, prepareStep: prepare };
+        await (how === 'generateText' ? generateText(request) : streamText(request).consumeStream());
+        const prompts = [...model.doGenerateCalls, ...model.doStreamCalls].map(({ prompt }) => prompt);
+        expect(prompts).toHaveLength(6);
+        expect(new Set(JSON.stringify(prompts).match(/user-\w+/g))).toEqual(new Set([user]));
+        for (const prompt of prompts) {
+          expect(partsOf(prompt).filter(({ text }) => text === 'Be brief.')).toHaveLength(1);
+          expect(promptTokens(prompt)).toBeLessThanOrEqual(3000);
+        }
+      };
+      await Promise.all([call('user-alice'), call('user-bob')]);
+      await call('user-carol');
+      await call('user-dan', budgetAiSteps(agent));
+      expect(agent.messages.map(({ content }) => content)).toEqual(['Be brief.']);
+    },
+  );
+
+  it("keeps one call's end and history out of another's report", async () => {
+    const agent = setUp().context.agent('shared', { budgetTokens: 2000, onOverflow: 'drop' });
+    const prepareStep = budgetAiSteps(agent);
+    const run = (prompt: string, turn: Turn, failure?: Error) =>
+      agent.run(async () => {
+        const model = modelThat(() => turn);
+        await streamText({ ...loop, model, prompt, tools, prepareStep, onError: () => {} }).consumeStream();
+        if (failure) throw failure;
+        return { status: 'ok', keyFinding: 'Finished.' };
+      });
+    const reports = await Promise.all([
+      run('user-alice', [['log']]),
+      run('user-bob', 'done', new Error('No')),
+    ]);
+    expect(reports.map(({ status }) => status)).toEqual(['over_budget', 'failed']);
+    expect(reports.map(({ artifactPath }) => readFileSync(artifactPath!, 'utf8').match(/user-\w+/g))).toEqual(
+      [['user-alice'], ['user-bob']],
+    );
+    expect((await run('user-carol', 'done')).status).toBe('ok');
+  });
+
+  it('goes on from what was added before the first call, in that call only', async () => {
+    const agent = setUp().context.agent('fixer');
+    await agent.add({ role: 'user', content: 'Earlier.' });
+    const model = modelThat(() => 'done');
+    await generateText({ ...loop, model, prepareStep: budgetAiSteps(agent) });
+    expect(agent.messages.map(({ content }) => content)).toEqual(['Earlier.', loop.prompt]);
+    await generateText({ ...loop, model, prepareStep: budgetAiSteps(agent) });
+    expect(model.doGenerateCalls.map(({ prompt }) => prompt.length)).toEqual([2, 1]);
   });
 
   it('takes a report from structured output', async () => {

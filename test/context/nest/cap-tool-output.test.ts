@@ -111,6 +111,12 @@ describe('@CapToolOutput', () => {
     expect(tokensOf(await first)).toBeLessThanOrEqual(200);
   });
 
+  it('uses the application for an instance made with new', async () => {
+    const { context } = await start();
+    const path = pathIn(await new Tools().build());
+    expect(await context.artifactTools().read_artifact.execute({ path })).toContain('compiled');
+  });
+
   it('keeps two applications apart', async () => {
     const [first, second] = [await start(), await start()];
     await first.tools.echo('x');

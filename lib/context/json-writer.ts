@@ -1,0 +1,127 @@
+import { EventEmitter } from 'node:events';
+import { types } from 'node:util';
+import { holdsHeaders, isCredential, isCredentialHeader, MASK } from './credentials.js';
+import { errorText, isError } from './error-text.js';
+import type { Steps } from './pacing.js';
+import { slices } from './text.js';
+
+const BATCH_VALUES = 512;
+const BATCH_CHARS = 65_536;
+const MAX_DEPTH = 1000;
+
+/** Writes one value as `JSON.stringify` would, but in steps, through cycles, and without credentials. */
+export class JsonWriter {
+  /** Whether the JSON leaves out something that another serialiser would show. */
+  withheld = false;
+  private readonly ancestors = new Set<unknown>();
+  /** Written again wherever they occur, objects that refer to each other would take exponential time. */
+  private readonly inCycles = new Set<unknown>();
+  private cycles = 0;
+  private values = 0;
+
+  *write(value: unknown, key = '', amongHeaders = false): Steps<string | undefined> {
+    if (typeof value === 'string') return yield* longString(value);
+    if (typeof value !== 'object' || value === null) return primitive(value);
+    if (this.ancestors.has(value) || this.inCycles.has(value)) {
+      this.cycles++;
+      return this.withhold(this.ancestors.has(value) ? '[Circular]' : '[Shown above]');
+    }
+    if (this.ancestors.size >= MAX_DEPTH) return this.withhold('[Too deep]');
+    const { cycles } = this;
+    this.ancestors.add(value);
+    try {
+      const { toJSON } = value as { toJSON?: unknown };
+      const data: unknown = typeof toJSON === 'function' && !isError(value) ? toJSON.call(value, key) : value;
+      return yield* this.writeData(data, amongHeaders || holdsHeaders(key));
+    } catch {
+      // A getter or `toJSON` threw, so it is not known what may be shown.
+      return this.withhold(label(value));
+    } finally {
+      this.ancestors.delete(value);
+      if (this.cycles > cycles) this.inCycles.add(value);
+    }
+  }
+
+  private *writeData(data: unknown, amongHeaders: boolean): Steps<string | undefined> {
+    if (typeof data !== 'object' || data === null) return yield* this.write(data);
+    if (Array.isArray(data)) return yield* this.writeArray(data, amongHeaders);
+    if (Object.getPrototypeOf(data) !== Object.prototype) {
+      if (isError(data)) return this.withhold(errorText(data));
+      // The fields of a socket, a stream or a client are its inner state, raw requests included.
+      if (data instanceof EventEmitter) return this.withhold(label(data));
+      if (types.isBoxedPrimitive(data)) return primitive(data.valueOf());
+      if (types.isSet(data)) return yield* this.writeArray([...data], amongHeaders);
+      if (types.isMap(data)) {
+        const masked = ([name, value]: unknown[]): unknown[] => [
+          name,
+          isCredentialHeader(name, amongHeaders) ? this.mask(value) : value,
+        ];
+        return yield* this.writeArray(Array.from(data, masked), amongHeaders);
+      }
+    }
+    return yield* this.writeObject(data as Record<string, unknown>, amongHeaders);
+  }
+
+  private *writeArray(items: unknown[], amongHeaders: boolean): Steps<string> {
+    const parts: string[] = [];
+    for (let index = 0; index < items.length; index++) {
+      if (++this.values % BATCH_VALUES === 0) yield;
+      const followsName = amongHeaders && index % 2 === 1 && isCredentialHeader(items[index - 1], true);
+      const item = followsName ? this.mask(items[index]) : items[index];
+      parts.push((isSmall(item) ? primitive(item) : yield* this.write(item, '', amongHeaders)) ?? 'null');
+    }
+    return `[${parts.join(',')}]`;
+  }
+
+  private *writeObject(object: Record<string, unknown>, amongHeaders: boolean): Steps<string> {
+    const parts: string[] = [];
+    const isResponse = 'headers' in object && 'status' in object && 'config' in object && 'data' in object;
+    for (const key of Object.keys(object)) {
+      if (++this.values % BATCH_VALUES === 0) yield;
+      // A client's record of what it sent has credentials in its URL and body too.
+      if (isResponse && (key === 'config' || key === 'request')) {
+        this.withheld = true;
+        continue;
+      }
+      const value = isCredential(object, key, amongHeaders) ? this.mask(object[key]) : object[key];
+      const json = isSmall(value) ? primitive(value) : yield* this.write(value, key, amongHeaders);
+      if (json !== undefined) parts.push(`${JSON.stringify(key)}:${json}`);
+    }
+    return `{${parts.join(',')}}`;
+  }
+
+  private mask(value: unknown): unknown {
+    if (!value || value === true) return value;
+    this.withheld = true;
+    return MASK;
+  }
+
+  private withhold(shownInstead: string): string {
+    this.withheld = true;
+    return JSON.stringify(shownInstead);
+  }
+}
+
+/** Names the kind of a value that is not shown. */
+function label(value: object): string {
+  return `[${value.constructor?.name ?? 'Object'}]`;
+}
+
+/** Most values are, and a generator for each would be slow. */
+function isSmall(value: unknown): boolean {
+  return typeof value === 'string' ? value.length <= BATCH_CHARS : typeof value !== 'object';
+}
+
+function primitive(value: unknown): string | undefined {
+  if (typeof value === 'function') return undefined;
+  return JSON.stringify(typeof value === 'bigint' ? String(value) : value);
+}
+
+function* longString(text: string): Steps<string> {
+  const parts: string[] = [];
+  for (const piece of slices(text, BATCH_CHARS)) {
+    if (parts.length > 0) yield;
+    parts.push(JSON.stringify(piece).slice(1, -1));
+  }
+  return `"${parts.join('')}"`;
+}
