@@ -1,24 +1,32 @@
 import { BulkheadConfigError } from '../../core/config-error.js';
 import type { Duration } from '../../core/duration.js';
 import { didYouMean } from '../../core/nearest-name.js';
-import { describeValue, parseOptions } from '../../core/schema.js';
+import { describeValue, LONGEST_TIMER_MS, parseOptions } from '../../core/schema.js';
 import { checkTenantKey } from '../tenant-key.js';
 import { askAll, type AskCell, type CellAnswers } from './ask-all.js';
 import { Assigner } from './assigner.js';
 import { CellRoutingError } from './cell-routing-error.js';
-import type { CellStore, CellUsage } from './cell-store.js';
-import { KnownTenants } from './known-tenants.js';
+import { placesOf, type CellStore, type CellUsage } from './cell-store.js';
+import { KnownTenants, type Freshness } from './known-tenants.js';
+import { LookupQueue } from './lookup-queue.js';
+import { Mover } from './mover.js';
 import {
   askSchema,
+  drainSchema,
   moveSchema,
   routerSchema,
   type Cell,
   type CellRouterOptions,
+  type DrainOptions,
   type MoveOptions,
 } from './options.js';
 import { TimedStore } from './timed-store.js';
 
 const LONGEST_TENANT = 256;
+/** The oldest answer that `serves` trusts. It is fixed, because a move cannot know other routers' options. */
+const SERVES_MAX_AGE_MS = 1000;
+/** What a move allows by default for requests that were admitted before its mark was seen. */
+const RUNNING_REQUESTS_MS = 5000;
 
 /** Keeps each tenant in one cell, so that a cell that fails takes only its own tenants with it. */
 export class CellRouter {
@@ -29,54 +37,86 @@ export class CellRouter {
   readonly #known: KnownTenants;
   readonly #assigner: Assigner;
   readonly #placing = new Map<string, Promise<string>>();
+  readonly #newcomers = new LookupQueue();
+  readonly #routing: Freshness;
+  readonly #serving: Freshness;
+  readonly #waitBeforeCopyMs: number;
 
   constructor(options: CellRouterOptions) {
     const { cells, store, cacheSize, cacheDuration, storeTimeout } = parseOptions(routerSchema, options, '');
     this.cells = cells;
     this.#byId = new Map(cells.map((cell) => [cell.id, cell]));
     this.#store = new TimedStore(store, storeTimeout);
-    this.#known = new KnownTenants(this.#store, cacheSize, cacheDuration);
-    this.#assigner = new Assigner(cells, this.#store, this.#known);
+    this.#known = new KnownTenants(this.#store, cacheSize);
+    this.#assigner = new Assigner(this.#byId, this.#store, this.#known);
+    this.#routing = { maxAgeMs: cacheDuration, maxWaitMs: 250 };
+    // A cell that gives up on the store can miss a move, so it waits longer than a proxy does.
+    this.#serving = { maxAgeMs: Math.min(cacheDuration, SERVES_MAX_AGE_MS), maxWaitMs: 1000 };
+    this.#waitBeforeCopyMs = Math.min(
+      Math.max(cacheDuration, SERVES_MAX_AGE_MS) + RUNNING_REQUESTS_MS,
+      LONGEST_TIMER_MS,
+    );
   }
 
   /** The id of the tenant's cell. A new tenant gets the emptiest one for good, so pass only tenants that exist. */
-  async cellFor(tenant: string): Promise<string> {
-    return (await this.find(tenant)) ?? this.#configured(await this.#place(tenant));
+  cellFor(tenant: string): Promise<string> {
+    return this.#inTurn(tenant, async () => {
+      return (await this.#find(tenant)) ?? this.#assigner.listed(await this.#place(tenant)).id;
+    });
   }
 
   /** The id of the tenant's cell, or `undefined` if it has none. It assigns nothing. */
-  async find(tenant: string): Promise<string | undefined> {
-    checkStorable(tenant);
-    const cell = this.#known.fresh(tenant) ?? (await this.#known.refresh(tenant));
-    return cell === undefined ? undefined : this.#configured(cell);
-  }
-
-  /** Whether the tenant lives in this cell. It asks the store before it says no, as the tenant may have just arrived. */
-  async serves(cellId: string, tenant: string): Promise<boolean> {
-    checkStorable(tenant);
-    return this.#known.fresh(tenant) === cellId || (await this.#known.refresh(tenant)) === cellId;
+  find(tenant: string): Promise<string | undefined> {
+    return this.#inTurn(tenant, () => this.#find(tenant));
   }
 
   /**
-   * Holds a place in the cell, runs `copy`, then switches the tenant over in one step. After a failure or a crash
-   * the tenant is in exactly one cell, and the move can be run again. A new tenant is simply placed there.
+   * Whether this cell may take the tenant's request now. It asks the store before it says no, as the tenant may have
+   * just arrived. It rejects with `tenant-moving` while the tenant moves into or out of the cell.
+   */
+  serves(cellId: string, tenant: string): Promise<boolean> {
+    return this.#inTurn(tenant, async () => {
+      if (this.#known.fresh(tenant, this.#serving)?.cell === cellId) return true;
+      const assignment = await this.#known.refresh(tenant, this.#serving);
+      if (!placesOf(assignment).includes(cellId)) return false;
+      if (!assignment?.move) return true;
+      throw new CellRoutingError(
+        'tenant-moving',
+        'This tenant is moving to another cell. Try again shortly.',
+      );
+    });
+  }
+
+  /**
+   * Marks the tenant so that cells refuse it, waits for its running requests, runs `copy`, then switches it over in
+   * one step. After a failure or a crash the move can be run again. A new tenant is simply placed there.
    */
   async move(tenant: string, cellId: string, options: MoveOptions = {}): Promise<void> {
     checkStorable(tenant);
-    await this.#assigner.move(tenant, this.#cell(cellId), parseOptions(moveSchema, options, '').copy);
+    const { copy, waitBeforeCopy = this.#waitBeforeCopyMs } = parseOptions(moveSchema, options, '');
+    await new Mover(this.#assigner, copy, waitBeforeCopy).move(tenant, this.#cell(cellId));
   }
 
   /**
-   * Closes the cell to new tenants, for every router, and moves its tenants out one by one. Gives how many moved.
+   * Closes the cell to new tenants, for every router, and moves its tenants out. Gives how many moved.
    * It stops at the first failure, and goes on from there when run again.
    */
-  async drain(cellId: string, options: MoveOptions = {}): Promise<number> {
-    const { copy } = parseOptions(moveSchema, options, '');
+  async drain(cellId: string, options: DrainOptions): Promise<number> {
+    const {
+      copy,
+      batchSize,
+      waitBeforeCopy = this.#waitBeforeCopyMs,
+    } = parseOptions(drainSchema, options ?? {}, '');
+    const mover = new Mover(this.#assigner, copy, waitBeforeCopy);
     await this.#store.setDraining(this.#cell(cellId).id, true);
     let moved = 0;
-    for await (const tenant of this.#store.tenantsIn(cellId))
-      if (await this.#assigner.evict(tenant, cellId, copy)) moved++;
-    return moved;
+    const batch = new Set<string>();
+    for await (const tenant of this.#store.tenantsIn(cellId)) {
+      if (batch.add(tenant).size < batchSize) continue;
+      moved += await mover.evict(batch, cellId);
+      batch.clear();
+    }
+    return moved + (await mover.evict(batch, cellId));
   }
 
   /** Lets a cell that was drained take tenants again. */
@@ -101,6 +141,18 @@ export class CellRouter {
     return askAll([...this.#byId.keys()], ask, parseOptions(askSchema, options, '').timeout);
   }
 
+  /** Known tenants never wait behind a burst of others. */
+  async #inTurn<T>(tenant: string, lookup: () => Promise<T>): Promise<T> {
+    checkStorable(tenant);
+    return this.#known.has(tenant) ? lookup() : this.#newcomers.run(lookup);
+  }
+
+  async #find(tenant: string): Promise<string | undefined> {
+    const assignment =
+      this.#known.fresh(tenant, this.#routing) ?? (await this.#known.refresh(tenant, this.#routing));
+    return assignment && this.#assigner.listed(assignment.cell).id;
+  }
+
   /** Concurrent first requests of one tenant share one write. */
   #place(tenant: string): Promise<string> {
     let placing = this.#placing.get(tenant);
@@ -116,14 +168,6 @@ export class CellRouter {
     if (cell) return cell;
     throw new BulkheadConfigError(
       `${describeValue(id)} is not one of the cells.${didYouMean(String(id), this.#byId.keys())}`,
-    );
-  }
-
-  #configured(id: string): string {
-    if (this.#byId.has(id)) return id;
-    throw new CellRoutingError(
-      'unknown-cell',
-      `This tenant lives in cell ${id}, which is not in this router's cells. List it, and drain it before you remove it.`,
     );
   }
 }

@@ -5,6 +5,7 @@ export type CellRoutingReason =
   | 'invalid-tenant'
   | 'move-superseded'
   | 'store-unavailable'
+  | 'tenant-moving'
   | 'unknown-cell';
 
 /** A tenant could not be routed or moved. The message names the fix, and never the tenant. */
@@ -19,4 +20,8 @@ export class CellRoutingError extends Error {
   ) {
     super(message, options);
   }
+}
+
+export function allCellsFull(): CellRoutingError {
+  return new CellRoutingError('all-cells-full', 'Every cell is full or draining. Add a cell to make room.');
 }

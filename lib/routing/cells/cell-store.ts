@@ -1,6 +1,6 @@
 /** Where a tenant lives. */
 export interface CellAssignment {
-  /** The cell that serves the tenant, also during a move. */
+  /** The cell that holds the tenant's data, also during a move. */
   readonly cell: string;
   /** A move that has begun. It holds a place in the cell `to`; `id` tells it from another move there. */
   readonly move?: { readonly to: string; readonly id: string } | undefined;
@@ -23,7 +23,7 @@ export interface CellUsage {
   readonly draining: boolean;
 }
 
-/** Durable storage that every `CellRouter` of a system shares. A method rejects while the store is down. */
+/** Durable storage that every `CellRouter` of a system shares. A method rejects while the store is down or has lost data. */
 export interface CellStore {
   get(tenant: string): Promise<CellAssignment | undefined>;
   /**

@@ -1,90 +1,92 @@
-import type { CellStore } from './cell-store.js';
+import { Logger } from '@nestjs/common';
+import { LRUCache } from 'lru-cache';
+import type { CellAssignment, CellStore } from './cell-store.js';
 import { within } from './within.js';
 
-/** The longest that a known tenant waits for the store. */
-const PATIENCE_MS = 250;
-/** For this long after the store fails, known tenants do not wait for it at all. */
-const DISTRUST_MS = 10_000;
-
-interface Known {
-  readonly cell: string;
-  readonly checkedAt: number;
+/** How current an answer must be. */
+export interface Freshness {
+  /** The store is asked again once the known answer is this old. */
+  readonly maxAgeMs: number;
+  /** The known answer is used all the same once the store has been silent for this long. */
+  readonly maxWaitMs: number;
 }
 
-/** The cells of the tenants routed most recently. It spares the store, and stands in while the store is down. */
+interface Known {
+  readonly assignment: CellAssignment;
+  readonly askedAt: number;
+}
+
+/** A read that fails sooner than this was refused, and says nothing about the store being silent. */
+const QUICK_FAILURE_MS = 250;
+
+/** The assignments of the tenants routed most recently. It spares the store, and stands in while the store is down. */
 export class KnownTenants {
-  // Two generations, of which the older is dropped whole. Evicting a Map's first key, again and again, is not O(1).
-  #recent = new Map<string, Known>();
-  #older = new Map<string, Known>();
-  readonly #reads = new Map<string, Promise<string | undefined>>();
-  #distrustedUntil = -Infinity;
-  #probing = false;
+  readonly #known: LRUCache<string, Known>;
+  readonly #reads = new Map<string, Promise<CellAssignment | undefined>>();
   readonly #store: CellStore;
-  readonly #size: number;
-  readonly #freshMs: number;
+  /** When the first read began that the store has not answered since. */
+  #silentSince: number | undefined;
+  #failureLogged = false;
 
-  constructor(store: CellStore, size: number, freshMs: number) {
+  constructor(store: CellStore, size: number) {
     this.#store = store;
-    this.#size = size;
-    this.#freshMs = freshMs;
+    // `max` would allocate room for every entry at once.
+    this.#known = new LRUCache({ maxSize: size, sizeCalculation: () => 1 });
   }
 
-  /** The tenant's cell, if the store confirmed it lately. */
-  fresh(tenant: string): string | undefined {
-    const known = this.#recall(tenant);
-    return known && performance.now() - known.checkedAt < this.#freshMs ? known.cell : undefined;
+  has(tenant: string): boolean {
+    return this.#known.has(tenant);
   }
 
-  /** Asks the store. If that fails or is slow, a known tenant gets its last known cell. */
-  async refresh(tenant: string): Promise<string | undefined> {
-    const known = this.#recall(tenant);
-    if (!known) return this.#read(tenant);
-    if (performance.now() < this.#distrustedUntil) {
-      void this.#probe(tenant);
-      return known.cell;
-    }
-    const fallBack = (): string => {
-      this.#distrust();
-      return (this.#recall(tenant) ?? known).cell;
-    };
-    return within(PATIENCE_MS, this.#read(tenant), fallBack).catch(fallBack);
+  /** The tenant's assignment, if the store confirmed it lately. */
+  fresh(tenant: string, { maxAgeMs }: Freshness): CellAssignment | undefined {
+    const known = this.#known.get(tenant);
+    return known && performance.now() - known.askedAt < maxAgeMs ? known.assignment : undefined;
   }
 
-  /** Records what the store has just said. */
-  set(tenant: string, cell: string | undefined): void {
+  /** Asks the store. If that fails or is slow, a known tenant gets its last known assignment. */
+  async refresh(tenant: string, { maxWaitMs }: Freshness): Promise<CellAssignment | undefined> {
+    if (!this.has(tenant)) return this.#read(tenant);
+    const lastKnown = (): CellAssignment | Promise<CellAssignment | undefined> =>
+      this.#known.peek(tenant)?.assignment ?? this.#read(tenant);
+    // One read at a time finds out when a silent store is back, so that an outage piles up no commands.
+    if (this.#reads.size > 0 && performance.now() - (this.#silentSince ?? Infinity) >= maxWaitMs)
+      return lastKnown();
+    const read = this.#read(tenant);
+    const answered = await within(
+      maxWaitMs,
+      read.then(() => true),
+      () => false,
+    ).catch(() => false);
+    return answered ? read : lastKnown();
+  }
+
+  /** Records the store's answer to a call that began at `askedAt`. */
+  set(tenant: string, assignment: CellAssignment | undefined, askedAt: number): void {
     // A read that is under way may bring an older answer, which must not replace this one.
     this.#reads.delete(tenant);
-    this.#older.delete(tenant);
-    if (cell === undefined) this.#recent.delete(tenant);
-    else this.#keep(tenant, { cell, checkedAt: performance.now() });
-  }
-
-  #recall(tenant: string): Known | undefined {
-    const recent = this.#recent.get(tenant);
-    if (recent) return recent;
-    const older = this.#older.get(tenant);
-    if (older) this.#keep(tenant, older);
-    return older;
-  }
-
-  #keep(tenant: string, known: Known): void {
-    this.#recent.set(tenant, known);
-    if (this.#recent.size < this.#size) return;
-    this.#older = this.#recent;
-    this.#recent = new Map();
+    // A tenant that is moving may be in either cell a moment later.
+    if (!assignment || assignment.move) this.#known.delete(tenant);
+    else this.#known.set(tenant, { assignment, askedAt });
   }
 
   /** Concurrent lookups of one tenant share one read. */
-  #read(tenant: string): Promise<string | undefined> {
+  #read(tenant: string): Promise<CellAssignment | undefined> {
     const underWay = this.#reads.get(tenant);
     if (underWay) return underWay;
-    const read: Promise<string | undefined> = this.#store.get(tenant).then(
+    const askedAt = performance.now();
+    this.#silentSince ??= askedAt;
+    const read: Promise<CellAssignment | undefined> = this.#store.get(tenant).then(
       (assignment) => {
-        if (this.#reads.get(tenant) === read) this.set(tenant, assignment?.cell);
-        return assignment?.cell;
+        this.#silentSince = undefined;
+        this.#failureLogged = false;
+        if (this.#reads.get(tenant) === read) this.set(tenant, assignment, askedAt);
+        return assignment;
       },
-      (error: unknown) => {
+      (error: Error) => {
+        if (performance.now() - askedAt < QUICK_FAILURE_MS) this.#silentSince = undefined;
         if (this.#reads.get(tenant) === read) this.#reads.delete(tenant);
+        this.#logOnce(error);
         throw error;
       },
     );
@@ -92,20 +94,10 @@ export class KnownTenants {
     return read;
   }
 
-  /** One read at a time finds out when the store is back, so that an outage piles up no commands. */
-  async #probe(tenant: string): Promise<void> {
-    if (this.#probing) return;
-    this.#probing = true;
-    try {
-      await this.#read(tenant);
-      this.#distrustedUntil = -Infinity;
-    } catch {
-      this.#distrust();
-    }
-    this.#probing = false;
-  }
-
-  #distrust(): void {
-    this.#distrustedUntil = performance.now() + DISTRUST_MS;
+  /** Known tenants get no error, so nothing else may show that the store is down. */
+  #logOnce(error: Error): void {
+    if (this.#failureLogged) return;
+    this.#failureLogged = true;
+    new Logger('CellRouter').error(`Only known tenants are routed. ${error.message}`);
   }
 }

@@ -15,18 +15,33 @@ export interface CellRouterOptions {
   cells: readonly Cell[];
   /** Where assignments are kept: a `FileCellStore`, a `RedisCellStore` or your own. */
   store: CellStore;
-  /** This many of the latest tenants stay known, and at most twice as many. Default: 100,000. */
+  /** This many of the latest tenants stay known. Default: 100,000. */
   cacheSize?: number;
-  /** How long a known tenant is routed without asking the store, and so how late a move is seen. Default: 5 s. */
+  /** How long a known tenant is routed without asking the store. `serves` asks after 1 s at most. Default: 5 s. */
   cacheDuration?: Duration;
   /** How long a call to the store may take. Default: 5 s. */
   storeTimeout?: Duration;
 }
 
-/** Options of `CellRouter.move` and `CellRouter.drain`. */
+/** Copies a tenant's data, while both cells refuse its requests. It must be safe to run again. */
+export type CopyTenant = (move: { tenant: string; from: string; to: string }) => unknown;
+
+/** Options of `CellRouter.move`. */
 export interface MoveOptions {
-  /** Copies the tenant's data, while `from` still serves it. It must be safe to run again. Default: none. */
-  copy?: (move: { tenant: string; from: string; to: string }) => unknown;
+  /** Required unless the tenant is new, or in that cell already. */
+  copy?: CopyTenant;
+  /**
+   * How long cells get to see the move, which takes up to 1 s, and to finish the tenant's running requests.
+   * Default: 5 s more than `cacheDuration`, and at least 6 s.
+   */
+  waitBeforeCopy?: Duration;
+}
+
+/** Options of `CellRouter.drain`. */
+export interface DrainOptions extends MoveOptions {
+  copy: CopyTenant;
+  /** How many tenants share one `waitBeforeCopy`. Each is refused until its own copy ends. Default: 10. */
+  batchSize?: number;
 }
 
 const STORE_METHODS = ['get', 'replace', 'usage', 'setDraining', 'tenantsIn'] as const;
@@ -49,6 +64,14 @@ export const routerSchema = optionsObject({
   storeTimeout: v.optional(duration(1), '5s'),
 });
 
-export const moveSchema = optionsObject({ copy: v.optional(callback<NonNullable<MoveOptions['copy']>>()) });
+const waitBeforeCopy = v.optional(duration());
+
+export const moveSchema = optionsObject({ copy: v.optional(callback<CopyTenant>()), waitBeforeCopy });
+
+export const drainSchema = optionsObject({
+  copy: callback<CopyTenant>(),
+  waitBeforeCopy,
+  batchSize: v.optional(wholeNumber(1), 10),
+});
 
 export const askSchema = optionsObject({ timeout: v.optional(duration(1), '5s') });

@@ -13,6 +13,7 @@ import type { CellRouter } from '../cells/cell-router.js';
 import type { CellRoutingError } from '../cells/cell-routing-error.js';
 import type { ShardRouter } from '../shards/shard-router.js';
 import { refuse } from './refuse.js';
+import { runLast } from './run-last.js';
 
 type ReadFromRequest = (context: ExecutionContext) => string | undefined;
 
@@ -38,8 +39,12 @@ const schema = optionsObject({
   trafficClassOf: v.optional(callback<ReadFromRequest>()),
 });
 
-/** Answers 421 Misdirected Request to a tenant that belongs to another shard or cell, before its handler runs. */
+/**
+ * Answers 421 Misdirected Request to a tenant that belongs to another shard or cell, and 503 to one that is moving.
+ * It runs after every other guard, wherever it is registered, so `tenantOf` sees what authentication found.
+ */
 export class PlacementGuard implements CanActivate {
+  static #runsLast = false;
   readonly #options: v.InferOutput<typeof schema>;
 
   constructor(options: PlacementGuardOptions) {
@@ -50,6 +55,8 @@ export class PlacementGuard implements CanActivate {
       throw new BulkheadConfigError(
         `id is ${describeValue(id)}, which the router does not list, so every tenant would be refused.${didYouMean(id, ids)}`,
       );
+    if (!PlacementGuard.#runsLast) runLast(PlacementGuard);
+    PlacementGuard.#runsLast = true;
   }
 
   canActivate(context: ExecutionContext): boolean | Promise<boolean> {
@@ -71,6 +78,7 @@ function admit(served: boolean): true {
 
 function explain(error: CellRoutingError): never {
   if (error.reason === 'invalid-tenant') throw new BadRequestException(error.message);
+  if (error.reason === 'tenant-moving') throw new ServiceUnavailableException(error.message);
   // The store's own message may name a host or a path, which is not for clients.
   if (error.reason === 'store-unavailable')
     throw new ServiceUnavailableException("This tenant's cell cannot be looked up now.", { cause: error });

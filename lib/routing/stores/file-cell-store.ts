@@ -7,8 +7,9 @@ import {
   type CellStore,
   type CellUsage,
 } from '../cells/cell-store.js';
-import { CellJournal, type JournalRecord } from './cell-journal.js';
+import { CellJournal } from './cell-journal.js';
 import type { CellTable } from './cell-table.js';
+import type { JournalRecord } from './journal-line.js';
 
 /** Options of `FileCellStore`. */
 export interface FileCellStoreOptions {

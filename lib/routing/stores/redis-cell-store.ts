@@ -1,3 +1,4 @@
+import { randomBytes } from 'node:crypto';
 import * as v from 'valibot';
 import { nonEmptyText, optionsObject, parseOptions } from '../../core/schema.js';
 import {
@@ -8,12 +9,13 @@ import {
   type CellStore,
   type CellUsage,
 } from '../cells/cell-store.js';
+import { CELL_SCRIPT, TOKEN_LENGTH } from './redis-cell-script.js';
 
-/** The commands that `RedisCellStore` sends. An ioredis `Redis` or `Cluster` has them. */
+/** What `RedisCellStore` uses of an ioredis `Redis` or `Cluster`. */
 export interface RedisCellClient {
-  hget(key: string, field: string): Promise<string | null>;
-  hscan(key: string, cursor: string, count: 'COUNT', size: number): Promise<[string, string[]]>;
-  eval(script: string, keyCount: number, ...keysAndArguments: string[]): Promise<unknown>;
+  readonly status: string;
+  defineCommand(name: string, definition: { lua: string; numberOfKeys: number }): void;
+  disconnect(reconnect: boolean): void;
 }
 
 /** Options of `RedisCellStore`. */
@@ -23,7 +25,7 @@ export interface RedisCellStoreOptions {
 }
 
 const clientSchema = v.custom<RedisCellClient>(
-  (client) => typeof (client as RedisCellClient | null)?.hscan === 'function',
+  (client) => typeof (client as RedisCellClient | null)?.defineCommand === 'function',
   'must be an ioredis Redis or Cluster',
 );
 
@@ -37,48 +39,41 @@ const optionsSchema = optionsObject({
   ),
 });
 
-// Each script gets the same keys: assignments, counts, draining. An empty string is no assignment, or no cell.
-const REPLACE = `
-local tenant, from, to, taken, capacity = unpack(ARGV, 1, 5)
-local current = redis.call('HGET', KEYS[1], tenant) or ''
-if current ~= from then return current end
-if taken ~= '' then
-  local count = tonumber(redis.call('HGET', KEYS[2], taken) or 0)
-  if count >= tonumber(capacity) or redis.call('SISMEMBER', KEYS[3], taken) == 1 then return current end
-  redis.call('HINCRBY', KEYS[2], taken, 1)
-end
-for freed = 6, #ARGV do redis.call('HINCRBY', KEYS[2], ARGV[freed], -1) end
-if to == '' then redis.call('HDEL', KEYS[1], tenant) else redis.call('HSET', KEYS[1], tenant, to) end
-return to`;
-const USAGE = `return { redis.call('HGETALL', KEYS[2]), redis.call('SMEMBERS', KEYS[3]) }`;
-const SET_DRAINING = `return redis.call(ARGV[2] == 'true' and 'SADD' or 'SREM', KEYS[3], ARGV[1])`;
+const COMMAND = 'bulkheadCells';
+
+type Reply<T> = [historyLength: number, latestTokens: string, result: T];
+type ScriptedClient = RedisCellClient & { [COMMAND]<T>(...keysAndArguments: string[]): Promise<Reply<T>> };
 
 /** Keeps cell assignments in Redis, which must persist its data and evict nothing. You own the client. */
 export class RedisCellStore implements CellStore {
-  readonly #client: RedisCellClient;
-  readonly #keys: [assignments: string, counts: string, draining: string];
+  readonly #client: ScriptedClient;
+  readonly #keys: string[];
+  /** The end of the history, as last seen. A Redis that lacks it has lost changes. */
+  #seen = { length: 0, token: '' };
 
   constructor(client: RedisCellClient, options: RedisCellStoreOptions = {}) {
-    this.#client = parseOptions(clientSchema, client, "RedisCellStore's client");
+    this.#client = parseOptions(clientSchema, client, "RedisCellStore's client") as ScriptedClient;
     // The hash tag puts the keys in one slot, which a script needs on Redis Cluster.
-    const start = `{${parseOptions(optionsSchema, options, '').prefix}}:v1`;
-    this.#keys = [`${start}:assignments`, `${start}:counts`, `${start}:draining`];
+    const { prefix } = parseOptions(optionsSchema, options, '');
+    this.#keys = ['assignments', 'counts', 'draining', 'history'].map((name) => `{${prefix}}:v1:${name}`);
+    // Auto-pipelining chooses a node by the first argument, which is a key only if their number is fixed.
+    client.defineCommand(COMMAND, { lua: CELL_SCRIPT, numberOfKeys: this.#keys.length });
   }
 
   async get(tenant: string): Promise<CellAssignment | undefined> {
-    return decode(await this.#client.hget(this.#keys[0], tenant));
+    return decode(await this.#run<string>('get', tenant));
   }
 
   async replace(change: CellChange): Promise<CellAssignment | undefined> {
     const { tenant, from, to, capacity } = change;
     const { taken = '', freed } = placesChanged(change);
     return decode(
-      await this.#run<string>(REPLACE, tenant, encode(from), encode(to), taken, `${capacity}`, ...freed),
+      await this.#run<string>('replace', tenant, encode(from), encode(to), taken, `${capacity}`, ...freed),
     );
   }
 
   async usage(): Promise<ReadonlyMap<string, CellUsage>> {
-    const [counts, draining] = await this.#run<[string[], string[]]>(USAGE);
+    const [counts, draining] = await this.#run<[string[], string[]]>('usage');
     const usage = new Map(draining.map((cell) => [cell, { tenants: 0, draining: true }]));
     for (const [cell, count] of pairs(counts))
       usage.set(cell, { tenants: Number(count), draining: usage.has(cell) });
@@ -86,20 +81,42 @@ export class RedisCellStore implements CellStore {
   }
 
   async setDraining(cell: string, draining: boolean): Promise<void> {
-    await this.#run(SET_DRAINING, cell, String(draining));
+    await this.#run('setDraining', cell, String(draining));
   }
 
   async *tenantsIn(cell: string): AsyncIterable<string> {
     let cursor = '0';
     do {
-      const [next, page] = await this.#client.hscan(this.#keys[0], cursor, 'COUNT', 1000);
+      const [next, page] = await this.#run<[string, string[]]>('scan', cursor);
       for (const [tenant, value] of pairs(page)) if (placesOf(decode(value)).includes(cell)) yield tenant;
       cursor = next;
     } while (cursor !== '0');
   }
 
-  #run<T>(script: string, ...args: string[]): Promise<T> {
-    return this.#client.eval(script, this.#keys.length, ...this.#keys, ...args) as Promise<T>;
+  async #run<T>(operation: string, ...args: string[]): Promise<T> {
+    const { length, token } = this.#seen;
+    const newToken = randomBytes(TOKEN_LENGTH).toString('base64url').slice(0, TOKEN_LENGTH);
+    const [historyLength, latestTokens, result] = await this.#client
+      [COMMAND]<T>(...this.#keys, `${length}`, token, newToken, operation, ...args)
+      .catch((error: Error) => {
+        // A primary that was demoted keeps its connections, and only a new one finds the new primary.
+        if (error.message.includes('READONLY') && this.#client.status === 'ready')
+          this.#client.disconnect(true);
+        throw error;
+      });
+    this.#follow(historyLength, latestTokens);
+    return result;
+  }
+
+  /** The script checked what we had seen when the call was sent. This checks what other replies have shown since. */
+  #follow(length: number, latestTokens: string): void {
+    const at = this.#seen.length - TOKEN_LENGTH - (length - latestTokens.length);
+    if (at >= 0 && !latestTokens.startsWith(this.#seen.token, at))
+      throw new Error(
+        'Redis has lost cell assignments that this process saw, as after a restart without its data or a failover. ' +
+          'See "Recovering a store" in docs/shards-and-cells.md.',
+      );
+    this.#seen = { length, token: latestTokens.slice(-TOKEN_LENGTH) };
   }
 }
 
@@ -109,7 +126,7 @@ function encode(assignment: CellAssignment | undefined): string {
   return JSON.stringify(move ? [cell, move.to, move.id] : [cell]);
 }
 
-function decode(value: string | null): CellAssignment | undefined {
+function decode(value: string): CellAssignment | undefined {
   if (!value) return undefined;
   const [cell, to, id] = JSON.parse(value) as [string] | [string, string, string];
   return to === undefined ? { cell } : { cell, move: { to, id: id! } };

@@ -1,7 +1,7 @@
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { Controller, Get, UseGuards, type ExecutionContext } from '@nestjs/common';
+import { Controller, Get, Injectable, Scope, UseGuards, type ExecutionContext } from '@nestjs/common';
 import { APP_GUARD } from '@nestjs/core';
 import { ClientProxyFactory, MessagePattern, Transport } from '@nestjs/microservices';
 import { ExpressAdapter } from '@nestjs/platform-express';
@@ -18,6 +18,17 @@ import { freePort } from '../../support/ports.mjs';
 const header = (name: string) => (context: ExecutionContext) =>
   context.switchToHttp().getRequest().headers[name];
 const tenantOf = header('x-tenant-id');
+
+/** Authenticates after a pause, as a guard that asks a database does. */
+const signIn = (holder: (context: ExecutionContext) => any) => ({
+  async canActivate(context: ExecutionContext) {
+    await Promise.resolve();
+    const target = holder(context);
+    target.user = { tenantId: target.headers?.authorization ?? target.token };
+    return true;
+  },
+});
+const requestOf = (context: ExecutionContext) => context.switchToHttp().getRequest();
 
 const shards = new ShardRouter({
   nodes: ['node-1', 'node-2', 'node-3', 'node-4'],
@@ -62,6 +73,62 @@ describe.each([ExpressAdapter, FastifyAdapter])('on $name', (Adapter) => {
     expect((await fetch(url)).status).toBe(200);
   });
 
+  it.each(['method', 'class', 'later global guard', 'request-scoped guard'])(
+    'decides after authentication in a %s',
+    async (place) => {
+      const auth = signIn(requestOf);
+      const at = (wanted: string) => (place === wanted ? [auth] : []);
+
+      @Injectable({ scope: Scope.REQUEST })
+      class ScopedAuth {
+        canActivate = (context: ExecutionContext) => auth.canActivate(context);
+      }
+
+      @Controller()
+      @UseGuards(...at('class'))
+      class OrdersController {
+        @Get()
+        @UseGuards(...at('method'))
+        list() {}
+      }
+
+      const guard = new PlacementGuard({
+        router: shards,
+        id: 'node-1',
+        tenantOf: (context) => requestOf(context).user?.tenantId,
+      });
+      const module = await Test.createTestingModule({
+        controllers: [OrdersController],
+        providers: [
+          { provide: APP_GUARD, useValue: guard },
+          ...at('later global guard').map((useValue) => ({ provide: APP_GUARD, useValue })),
+          ...at('request-scoped guard').map(() => ({ provide: APP_GUARD, useClass: ScopedAuth })),
+        ],
+      }).compile();
+      const app = module.createNestApplication(new Adapter(), { logger: false, forceCloseConnections: true });
+      await app.listen(0, '127.0.0.1');
+      onTestFinished(() => app.close());
+      for (let index = 0; index < 12; index++) {
+        const { status } = await fetch(await app.getUrl(), { headers: { authorization: `t${index}` } });
+        expect(status).toBe(shards.serves('node-1', `t${index}`) ? 200 : 421);
+      }
+    },
+  );
+
+  it('answers 503 in both cells from before the copy until the move ends', async () => {
+    const folder = mkdtempSync(join(tmpdir(), 'bulkhead-guard-'));
+    onTestFinished(() => rmSync(folder, { recursive: true }));
+    const cells = ['a', 'b'].map((id) => ({ id, capacity: 5 }));
+    const open = () => new CellRouter({ cells, store: new FileCellStore({ path: join(folder, 'cells') }) });
+    await open().move('acme', 'a');
+    const apps = [await start(open(), 'a'), await start(open(), 'b')];
+    const statuses = () => Promise.all(apps.map(async ({ get }) => (await get('acme')).status));
+    expect(await statuses()).toEqual([200, 421]);
+    const copy = async () => expect(await statuses()).toEqual([503, 503]);
+    await open().move('acme', 'b', { copy, waitBeforeCopy: 1050 });
+    expect(await statuses()).toEqual([421, 200]);
+  });
+
   it("serves only its pool's traffic class", async () => {
     const { get } = await start(shards, 'reports-1');
     expect((await get('acme', { 'x-class': 'reports' })).status).toBe(200);
@@ -97,15 +164,16 @@ it('refuses a message of another shard before its handler', async () => {
   @Controller()
   class OrdersController {
     @MessagePattern('list')
-    list({ tenant }) {
-      return handled.push(tenant);
+    @UseGuards(signIn((context) => context.switchToRpc().getData()))
+    list({ token }) {
+      return handled.push(token);
     }
   }
 
   const guard = new PlacementGuard({
     router: shards,
     id: shards.shardFor('acme')[0]!,
-    tenantOf: (context) => context.switchToRpc().getData().tenant,
+    tenantOf: (context) => context.switchToRpc().getData().user?.tenantId,
     trafficClassOf: (context) => context.switchToRpc().getData().trafficClass,
   });
   const module = await Test.createTestingModule({
@@ -122,8 +190,8 @@ it('refuses a message of another shard before its handler', async () => {
   });
 
   const send = (data: object) => firstValueFrom(client.send('list', data));
-  expect(await send({ tenant: 'acme' })).toBe(1);
-  await expect(send({ tenant: 'globex', trafficClass: 'reports' })).rejects.toMatchObject({
+  expect(await send({ token: 'acme' })).toBe(1);
+  await expect(send({ token: 'globex', trafficClass: 'reports' })).rejects.toMatchObject({
     status: 'error',
     message: 'This instance does not serve this tenant.',
     statusCode: 421,
@@ -136,11 +204,18 @@ it("tells a gateway's client why it is refused", async () => {
 
   @WebSocketGateway()
   @UseGuards(
-    new PlacementGuard({ router: shards, id, tenantOf: (context) => context.switchToWs().getData() }),
+    new PlacementGuard({
+      router: shards,
+      id,
+      tenantOf: (context) => context.switchToWs().getData().user?.tenantId,
+    }),
   )
   class OrdersGateway {
     @SubscribeMessage('list')
-    list() {}
+    @UseGuards(signIn((context) => context.switchToWs().getData()))
+    list() {
+      return { event: 'exception', data: 'served' };
+    }
   }
 
   const module = await Test.createTestingModule({ providers: [OrdersGateway] }).compile();
@@ -152,7 +227,9 @@ it("tells a gateway's client why it is refused", async () => {
     await app.close();
   });
 
-  const reply = await new Promise((resolve) => client.on('exception', resolve).emit('list', 'acme'));
+  const reply = await new Promise((resolve) =>
+    client.on('exception', resolve).emit('list', { token: 'acme' }),
+  );
   expect(reply).toMatchObject({ message: 'This instance does not serve this tenant.', statusCode: 421 });
 });
 

@@ -1,3 +1,5 @@
+import { execFile } from 'node:child_process';
+import { createHash } from 'node:crypto';
 import {
   appendFileSync,
   existsSync,
@@ -9,10 +11,14 @@ import {
 } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { promisify } from 'node:util';
+import { Logger } from '@nestjs/common';
+import fc from 'fast-check';
 import { CellRouter, FileCellStore } from 'nestjs-bulkhead/routing';
 import { afterAll, describe, expect, it } from 'vitest';
 import { behavesAsCellStore } from './store-behaviour.js';
 
+Logger.overrideLogger(false);
 const folder = mkdtempSync(join(tmpdir(), 'bulkhead-cells-'));
 afterAll(() => rmSync(folder, { recursive: true }));
 
@@ -58,21 +64,35 @@ it('reads format version 1', async () => {
   });
 });
 
-it('writes format version 1', async () => {
+it('writes format version 1, with checksums in the form of headers', async () => {
   const path = newFile();
   const store = new FileCellStore({ path });
   await store.replace({ tenant: 'acme', to: { cell: 'a' }, capacity: 2 });
   await store.setDraining('a', true);
-  expect(readFileSync(path, 'utf8')).toBe(VERSION_1[0]! + VERSION_1[1] + VERSION_1[6]);
+  const withChecksum = (text: string, lines: number) => {
+    const sha256 = createHash('sha256').update(text).digest('hex').slice(0, 16);
+    return `${text}\x1e{"format":"nestjs-bulkhead/cells","version":1,"lines":${lines},"sha256":"${sha256}"}\n`;
+  };
+  expect(readFileSync(path, 'utf8')).toBe(
+    withChecksum(withChecksum(VERSION_1[0]! + VERSION_1[1], 2) + VERSION_1[6], 4),
+  );
 });
 
 it('goes on from a write that was cut short at any byte', async () => {
   const whole = VERSION_1[0]! + VERSION_1[1];
-  for (let length = 0; length < whole.length; length++) {
+  for (let length = 0; length < whole.length - 1; length++) {
     const path = newFile(whole.slice(0, length));
     expect(await newRouter(path).cellFor('globex')).toBe('a');
     expect(await newRouter(path).status()).toMatchObject([{ tenants: 1 }, { tenants: 0 }]);
   }
+});
+
+it('keeps a last record whose line ending was removed', async () => {
+  const path = newFile(VERSION_1.slice(0, 2).join('').trimEnd());
+  const routers = [newRouter(path), newRouter(path)];
+  expect(await Promise.all(routers.map((router) => router.find('acme')))).toEqual(['a', 'a']);
+  await routers[0]!.cellFor('globex');
+  expect(await newRouter(path).status()).toMatchObject([{ tenants: 1 }, { tenants: 1 }]);
 });
 
 it('picks up a record that was half written when it last looked', async () => {
@@ -98,6 +118,9 @@ it.each([
     VERSION_1[0]!.replace(':1', ':2'),
     'has format version 2, and this release reads version 1',
   ],
+  ['a zeroed record', VERSION_1.with(3, '\0'.repeat(VERSION_1[3]!.length)).join(''), 'is damaged at line 4'],
+  ['a blanked record', VERSION_1.with(3, ' '.repeat(VERSION_1[3]!.length)).join(''), 'is damaged at line 4'],
+  ['a zeroed end', VERSION_1.with(6, '\x1e{"cell\0\0\0').join(''), 'is damaged at line 7'],
   ['a damaged line', VERSION_1.join('').replace('"refused"', 'refused"'), 'is damaged at line 4'],
 ])('refuses %s, and leaves it as it is', async (_name, content, message) => {
   const path = newFile(content);
@@ -119,26 +142,76 @@ it('treats a file that has gone as an outage, not as a new start', async () => {
   expect(await router.cellFor('globex')).toBe('a');
 });
 
-it("reads a backup that takes the file's place", async () => {
+const tenants = Array.from({ length: 10 }, (_, index) => `t${index}`);
+
+/** A router that has put every tenant in cell b, where an empty store would not. */
+async function fileInUse() {
   const path = newFile();
-  const store = new FileCellStore({ path });
-  await store.replace({ tenant: 'acme', to: { cell: 'b' }, capacity: 1 });
-  renameSync(newFile(VERSION_1.join('')), path);
-  expect(await store.get('acme')).toMatchObject({ cell: 'a' });
+  const router = newRouter(path);
+  for (const tenant of tenants) await router.move(tenant, 'b');
+  return { path, router, whole: readFileSync(path) };
+}
+
+it.each<[string, (path: string, whole: Buffer) => unknown]>([
+  ['cut short', (path, whole) => writeFileSync(path, whole.subarray(0, whole.length / 2))],
+  ['zeroed in the middle', (path, whole) => writeFileSync(path, Buffer.from(whole).fill(0, 200, 300))],
+  ['replaced by an old backup', (path) => renameSync(newFile(VERSION_1.join('')), path)],
+  [
+    'deleted, and started again by another router',
+    async (path) => {
+      rmSync(path);
+      const other = newRouter(path);
+      for (const tenant of [...tenants, 'more']) await other.cellFor(tenant);
+    },
+  ],
+])('keeps its answers and assigns nobody while the file is %s', async (_name, damage) => {
+  const { path, router, whole } = await fileInUse();
+  await damage(path, whole);
+  const damaged = readFileSync(path);
+  for (const tenant of tenants) expect(await router.cellFor(tenant)).toBe('b');
+  await expect(router.cellFor('globex')).rejects.toThrow(`${path} is damaged`);
+  expect(readFileSync(path)).toEqual(damaged);
+  renameSync(newFile(whole.toString()), path);
+  expect(await router.cellFor('globex')).toBe('a');
 });
 
-it('agrees with other processes after a backup is copied over the file and it grows again', async () => {
-  const path = newFile();
-  const [idle, busy] = [newRouter(path), newRouter(path)];
-  await idle.move('t1', 'a');
-  const backup = readFileSync(path);
-  await idle.move('t2', 'a');
-  writeFileSync(path, backup);
-  await busy.move('t3', 'b');
-  await busy.move('t2', 'b');
-  expect([await idle.find('t2'), await idle.find('t3')]).toEqual(['b', 'b']);
-  expect(await idle.status()).toEqual(await busy.status());
+it('names any damage to its records when it is opened, or loses nothing', async () => {
+  const { whole } = await fileInUse();
+  const records = whole.subarray(0, whole.lastIndexOf('\x1e'));
+  const lines = whole.toString().split(/(?<=\n)/);
+  const overwritten = fc
+    .tuple(
+      fc.nat(records.length - 80),
+      fc.integer({ min: 1, max: 80 }),
+      fc.constantFrom('\0', ' ', 'a', '\n'),
+    )
+    .map(([at, length, byte]) =>
+      Buffer.from(whole)
+        .fill(byte, at, at + length)
+        .toString(),
+    );
+  const lineRemoved = fc.nat(lines.length - 1).map((at) => lines.toSpliced(at, 1).join(''));
+  await fc.assert(
+    fc.asyncProperty(fc.oneof(overwritten, lineRemoved), async (content) => {
+      const router = newRouter(newFile(content));
+      const found = await Promise.all(tenants.map((tenant) => router.find(tenant))).catch(String);
+      expect(String(found)).toMatch(/^b(,b){9}$|is damaged/);
+    }),
+    { seed: 11, numRuns: 200 },
+  );
 });
+
+it('places 100,000 new tenants at once in a small heap', async () => {
+  const program = `
+    import { CellRouter, FileCellStore } from 'nestjs-bulkhead/routing';
+    const cells = Array.from({ length: 10 }, (_, index) => ({ id: 'c' + index, capacity: 10_000 }));
+    const router = new CellRouter({ cells, store: new FileCellStore({ path: process.argv[1] }) });
+    await Promise.all(Array.from({ length: 100_000 }, (_, index) => router.cellFor('t' + index)));
+    console.log((await router.status()).map(({ tenants }) => tenants).join());`;
+  const flags = ['--max-old-space-size=192', '--input-type=module', '-e'];
+  const { stdout } = await promisify(execFile)(process.execPath, [...flags, program, newFile()]);
+  expect(stdout.trim()).toBe(Array(10).fill(10_000).join());
+}, 120_000);
 
 it('treats a file that was emptied as an outage, not as a new start', async () => {
   const path = newFile();

@@ -1,9 +1,12 @@
+import { Logger } from '@nestjs/common';
 import { Cluster, Redis } from 'ioredis';
+import { Cluster as Cluster5 } from 'ioredis5';
 import { CellRouter, RedisCellStore } from 'nestjs-bulkhead/routing';
 import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from 'vitest';
 import { available, startRedis } from '../../support/servers/index.mjs';
 import { behavesAsCellStore } from './store-behaviour.js';
 
+Logger.overrideLogger(false);
 const cells = ['a', 'b'].map((id) => ({ id, capacity: 10 }));
 
 async function becomeCluster(url: string) {
@@ -39,8 +42,8 @@ describe.runIf(available('redis'))('RedisCellStore', () => {
     });
   });
 
-  async function connect() {
-    const server = await startRedis();
+  async function connect(args: string[] = []) {
+    const server = await startRedis({ args: ['--repl-diskless-sync-delay', '0', ...args] });
     const client = new Redis(server.url).on('error', () => {});
     onTestFinished(async () => {
       client.disconnect();
@@ -57,7 +60,8 @@ describe.runIf(available('redis'))('RedisCellStore', () => {
     await store.replace({ tenant: 'acme', to: { cell: 'a' }, capacity: 2 });
     await store.replace({ tenant: 'acme', from: { cell: 'a' }, to: moving, capacity: 2 });
     await store.setDraining('a', true);
-    expect(await client.dbsize()).toBe(3);
+    expect(await client.dbsize()).toBe(4);
+    expect(await client.get('{bulkhead:cells}:v1:history')).toHaveLength(4 * 8);
     expect(await client.hgetall('{bulkhead:cells}:v1:assignments')).toEqual({
       acme: '["a","b","m1"]',
       globex: '["a"]',
@@ -76,6 +80,113 @@ describe.runIf(available('redis'))('RedisCellStore', () => {
     expect(listed.size).toBe(2500);
   });
 
+  const newRouter = (client: Redis | Cluster, prefix?: string) =>
+    new CellRouter({ cells, store: new RedisCellStore(client, prefix ? { prefix } : {}), cacheDuration: 0 });
+  const tenants = Array.from({ length: 10 }, (_, index) => `t${index}`);
+
+  async function expectLossNoticed(router: CellRouter, client: Redis) {
+    const before = await client.hgetall('{bulkhead:cells}:v1:assignments');
+    for (const tenant of tenants) expect(await router.cellFor(tenant)).toBe('b');
+    await expect(router.cellFor('globex')).rejects.toThrow('Redis has lost cell assignments');
+    await expect(router.move('globex', 'a')).rejects.toMatchObject({ reason: 'store-unavailable' });
+    expect(await client.hgetall('{bulkhead:cells}:v1:assignments')).toEqual(before);
+  }
+
+  it('keeps its answers and assigns nobody after Redis restarts empty, and can be recovered', async () => {
+    const { server, client } = await connect();
+    const router = newRouter(client);
+    for (const tenant of tenants) await router.move(tenant, 'b');
+    await server.restart();
+    await client.ping();
+    await expectLossNoticed(router, client);
+
+    const repair = newRouter(client);
+    for (const tenant of [...tenants, 'more']) await repair.cellFor(tenant);
+    await expectLossNoticed(router, client);
+    await repair.remove('more');
+    for (const tenant of tenants) await repair.move(tenant, 'b', { copy() {}, waitBeforeCopy: 0 });
+    expect(await newRouter(client).status()).toMatchObject([{ tenants: 0 }, { tenants: 10 }]);
+  });
+
+  it('reads keys that have no history, also while others write so, and notices their loss', async () => {
+    const { client } = await connect();
+    const router = newRouter(client);
+    for (const tenant of tenants) {
+      await client.hset('{bulkhead:cells}:v1:assignments', tenant, '["b"]');
+      await client.hincrby('{bulkhead:cells}:v1:counts', 'b', 1);
+      expect(await router.find(tenant)).toBe('b');
+    }
+    expect(await router.status()).toMatchObject([{ tenants: 0 }, { tenants: 10 }]);
+    await client.flushall();
+    await expectLossNoticed(router, client);
+  });
+
+  async function failOver(kept: 'all' | 'some') {
+    const [primary, replica] = await Promise.all([connect(), connect()]);
+    await replica.client.replicaof('127.0.0.1', primary.server.port);
+    const client = new Redis(primary.server.url);
+    onTestFinished(() => client.disconnect());
+    const router = newRouter(client);
+    const promote = async () => {
+      const written = await primary.client.get('{bulkhead:cells}:v1:history');
+      await vi.waitUntil(
+        async () =>
+          (await replica.client.get('{bulkhead:cells}:v1:history')) === written &&
+          (await replica.client.dbsize()) > 0,
+        20_000,
+      );
+      await replica.client.replicaof('NO', 'ONE');
+    };
+    for (const tenant of tenants.slice(0, 5)) await router.move(tenant, 'b');
+    if (kept === 'some') await promote();
+    for (const tenant of tenants.slice(5)) await router.move(tenant, 'b');
+    if (kept === 'all') await promote();
+
+    // As when a name is pointed at the new primary: only a new connection goes there.
+    client.options.port = replica.server.port;
+    await primary.client.replicaof('127.0.0.1', replica.server.port);
+    await expect(router.cellFor('globex')).rejects.toMatchObject({ reason: 'store-unavailable' });
+    if (kept === 'some') client.disconnect(true);
+    await vi.waitUntil(
+      () => client.status === 'ready' && client.stream.remotePort === replica.server.port,
+      5000,
+    );
+    return { router, primary: replica.client };
+  }
+
+  it('reconnects when its primary is demoted', async () => {
+    const { router } = await failOver('all');
+    expect(await router.cellFor('globex')).toBe('a');
+  });
+
+  it('notices a failover to a replica that lacks the latest changes', async () => {
+    const { router, primary } = await failOver('some');
+    expect(await primary.hlen('{bulkhead:cells}:v1:assignments')).toBe(5);
+    await expectLossNoticed(router, primary);
+  });
+
+  it.each([
+    [5, Cluster5 as unknown as typeof Cluster],
+    [6, Cluster],
+  ])('works on a cluster of several nodes with the auto-pipelining of ioredis %i', async (_major, Client) => {
+    const args = ['--cluster-enabled', 'yes', '--cluster-announce-ip', '127.0.0.1'];
+    const [first, second] = await Promise.all([connect(args), connect(args)]);
+    await first.client.call('CLUSTER', 'ADDSLOTSRANGE', 0, 8191);
+    await second.client.call('CLUSTER', 'ADDSLOTSRANGE', 8192, 16383);
+    const [, busPort] = (await second.client.config('GET', 'cluster-port')) as string[];
+    await first.client.call('CLUSTER', 'MEET', '127.0.0.1', second.server.port, busPort!);
+    for (const { client } of [first, second])
+      await vi.waitUntil(async () => (await client.cluster('INFO')).includes('cluster_state:ok'), 20_000);
+    const cluster = new Client([first.server.url], { enableAutoPipelining: true });
+    onTestFinished(() => cluster.disconnect());
+
+    const routers = ['a', 'b', 'c', 'd'].map((prefix) => newRouter(cluster, prefix));
+    await Promise.all(routers.flatMap((router) => tenants.map((tenant) => router.cellFor(tenant))));
+    for (const router of routers)
+      expect(await router.status()).toMatchObject([{ tenants: 5 }, { tenants: 5 }]);
+    expect([await first.client.dbsize(), await second.client.dbsize()]).not.toContain(0);
+  });
+
   it.each(['SIGKILL', 'SIGSTOP'])('routes known tenants after Redis gets %s', async (signal) => {
     const { server, store } = await connect();
     const router = new CellRouter({ cells, store, cacheDuration: 0, storeTimeout: '1500ms' });
@@ -89,7 +200,7 @@ describe.runIf(available('redis'))('RedisCellStore', () => {
 
 it('refuses a wrong client or prefix', () => {
   expect(() => new RedisCellStore({} as any)).toThrow('must be an ioredis Redis or Cluster');
-  expect(() => new RedisCellStore({ hscan() {} } as any, { prefix: '{}' })).toThrow(
+  expect(() => new RedisCellStore({ defineCommand() {} } as any, { prefix: '{}' })).toThrow(
     'must not contain braces',
   );
 });

@@ -18,7 +18,7 @@ process.send('ready');
 await once(process, 'message');
 
 if (action === 'crash')
-  await router.move(tenants[0], 'b', { copy: () => process.kill(process.pid, 'SIGKILL') });
+  await router.move(tenants[0], 'b', { waitBeforeCopy: 0, copy: () => process.kill(process.pid, 'SIGKILL') });
 
 const placed = {};
 const queue = tenants.values();

@@ -14,6 +14,7 @@ interface Storage {
 const named = (count: number) => Array.from({ length: count }, (_, index) => `t${index}`);
 const cellsOf = (capacities: Record<string, number>) =>
   Object.entries(capacities).map(([id, capacity]) => ({ id, capacity }));
+const atOnce = { copy: () => {}, waitBeforeCopy: 0 };
 const counts = async (router: CellRouter) => (await router.status()).map(({ tenants }) => tenants);
 
 /** What every store must do for a `CellRouter`. */
@@ -43,7 +44,7 @@ export function behavesAsCellStore(newStorage: () => Storage) {
 
   async function holdMove(router: CellRouter, tenant: string, cell: string) {
     const [copying, copied] = [deferred(), deferred()];
-    const outcome = router.move(tenant, cell, { copy: () => (copying.resolve(), copied.promise) });
+    const outcome = router.move(tenant, cell, { ...atOnce, copy: () => (copying.resolve(), copied.promise) });
     await copying.promise;
     return () => (copied.resolve(), outcome);
   }
@@ -91,7 +92,7 @@ export function behavesAsCellStore(newStorage: () => Storage) {
     expect(['a', 'b', 'c', 'all-cells-full'].map(given)).toEqual([40, 60, 50, 50]);
   });
 
-  it('serves from the old cell, and holds a place in the new, until the copy is done', async () => {
+  it('keeps the tenant in the old cell, and holds a place in the new, until the copy is done', async () => {
     const router = newRouter({ a: 1, b: 1 });
     await router.cellFor('acme');
     const finish = await holdMove(router, 'acme', 'b');
@@ -107,8 +108,10 @@ export function behavesAsCellStore(newStorage: () => Storage) {
     await router.move('acme', 'a');
     await router.move('globex', 'b');
     const copy = () => Promise.reject(new Error('copy failed'));
-    await expect(router.move('acme', 'b', { copy })).rejects.toMatchObject({ reason: 'cell-full' });
-    await expect(router.move('acme', 'c', { copy })).rejects.toThrow('copy failed');
+    await expect(router.move('acme', 'b', { ...atOnce, copy })).rejects.toMatchObject({
+      reason: 'cell-full',
+    });
+    await expect(router.move('acme', 'c', { ...atOnce, copy })).rejects.toThrow('copy failed');
     expect(await stored('acme')).toBe('a');
     expect(await counts(router)).toEqual([1, 1, 0]);
   });
@@ -121,7 +124,7 @@ export function behavesAsCellStore(newStorage: () => Storage) {
     expect(await once(child, 'exit')).toEqual([null, 'SIGKILL']);
     expect(await stored('acme')).toBe('a');
     const copies: unknown[] = [];
-    await router.move('acme', 'b', { copy: (move) => copies.push(move) });
+    await router.move('acme', 'b', { ...atOnce, copy: (move) => copies.push(move) });
     expect(copies).toEqual([{ tenant: 'acme', from: 'a', to: 'b' }]);
     expect(await stored('acme')).toBe('b');
     expect(await counts(router)).toEqual([0, 1]);
@@ -134,7 +137,7 @@ export function behavesAsCellStore(newStorage: () => Storage) {
     const router = newRouter({ a: 1, b: 1, c: 1 });
     await router.cellFor('acme');
     const finish = await holdMove(router, 'acme', 'b');
-    await newRouter({ a: 1, b: 1, c: 1 }).move('acme', cell);
+    await newRouter({ a: 1, b: 1, c: 1 }).move('acme', cell, atOnce);
     await expect(finish()).rejects.toMatchObject({ reason: 'move-superseded' });
     expect(await stored('acme')).toBe(cell);
     expect(await counts(router)).toEqual(expected);
@@ -147,14 +150,15 @@ export function behavesAsCellStore(newStorage: () => Storage) {
     const copied: string[] = [];
     const failOnThird = ({ tenant }: { tenant: string }) =>
       copied.length === 2 ? Promise.reject(new Error('copy failed')) : copied.push(tenant);
-    await expect(router.drain('a', { copy: failOnThird })).rejects.toThrow('copy failed');
-    expect(await router.drain('a', { copy: ({ tenant }) => copied.push(tenant) })).toBe(4);
+    await expect(router.drain('a', { ...atOnce, copy: failOnThird })).rejects.toThrow('copy failed');
+    expect(await counts(router)).toEqual([4, 1, 1]);
+    expect(await router.drain('a', { ...atOnce, copy: ({ tenant }) => copied.push(tenant) })).toBe(4);
     expect(copied.sort()).toEqual(named(6));
     expect(await counts(router)).toEqual([0, 3, 3]);
 
     const other = newRouter(capacities);
     expect(await other.cellFor('newcomer')).toBe('b');
-    await expect(other.move('t0', 'a')).rejects.toMatchObject({ reason: 'cell-full' });
+    await expect(other.move('t0', 'a', atOnce)).rejects.toMatchObject({ reason: 'cell-full' });
     await router.reopen('a');
     expect(await other.cellFor('later')).toBe('a');
   });
@@ -165,7 +169,7 @@ export function behavesAsCellStore(newStorage: () => Storage) {
     await router.move('arriving', 'b');
     await holdMove(router, 'leaving', 'b');
     const finish = await holdMove(router, 'arriving', 'a');
-    expect(await router.drain('a')).toBe(1);
+    expect(await router.drain('a', atOnce)).toBe(1);
     await expect(finish()).rejects.toMatchObject({ reason: 'move-superseded' });
     expect(await counts(router)).toEqual([0, 2]);
   });
@@ -173,8 +177,34 @@ export function behavesAsCellStore(newStorage: () => Storage) {
   it('stops a drain for which the other cells have no room', async () => {
     const router = newRouter({ a: 2, b: 1 });
     for (const tenant of named(2)) await router.move(tenant, 'a');
-    await expect(router.drain('a')).rejects.toMatchObject({ reason: 'all-cells-full' });
+    await expect(router.drain('a', atOnce)).rejects.toMatchObject({ reason: 'all-cells-full' });
     expect(await counts(router)).toEqual([1, 1]);
+  });
+
+  it('moves nobody without a copy', async () => {
+    const router = newRouter({ a: 1, b: 1 });
+    await router.move('acme', 'a');
+    await expect(router.move('acme', 'b')).rejects.toThrow('copy is required');
+    await expect((router as any).drain('a')).rejects.toThrow('copy is required');
+    expect(await router.status()).toMatchObject([{ tenants: 1, draining: false }, { tenants: 0 }]);
+  });
+
+  it('changes no assignment to a cell that it does not list', async () => {
+    const owner = newRouter({ a: 1, b: 1, c: 1 });
+    await owner.move('acme', 'a');
+    await owner.move('globex', 'b');
+    const finish = await holdMove(owner, 'globex', 'c');
+    const other = newRouter({ b: 5, x: 5 });
+    for (const change of [
+      () => other.remove('acme'),
+      () => other.move('acme', 'x', atOnce),
+      () => other.remove('globex'),
+      () => other.move('globex', 'b'),
+      () => other.drain('b', atOnce),
+    ])
+      await expect(change()).rejects.toMatchObject({ reason: 'unknown-cell' });
+    await finish();
+    expect([await stored('acme'), await stored('globex')]).toEqual(['a', 'c']);
   });
 
   it('counts right and keeps capacity under any mix of concurrent changes', async () => {
@@ -191,10 +221,10 @@ export function behavesAsCellStore(newStorage: () => Storage) {
               for (const [kind, tenant, cell] of script) {
                 const actions = [
                   () => router.cellFor(tenant),
-                  () => router.move(tenant, cell),
-                  () => router.move(tenant, cell, { copy: () => router.status() }),
+                  () => router.move(tenant, cell, atOnce),
+                  () => router.move(tenant, cell, { ...atOnce, copy: () => router.status() }),
                   () => router.remove(tenant),
-                  () => router.drain(cell),
+                  () => router.drain(cell, atOnce),
                   () => router.reopen(cell),
                 ];
                 const outcome = await actions[kind]!().then(
