@@ -1,11 +1,11 @@
 import { once } from 'node:events';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { createServer, request, type IncomingMessage, type ServerResponse } from 'node:http';
-import type { AddressInfo } from 'node:net';
+import { connect, type AddressInfo } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
-import { ShardRouter } from 'nestjs-bulkhead/routing';
+import { FileCellStore, ShardRouter } from 'nestjs-bulkhead/routing';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { createGateway, type GatewayOptions } from '../../sample-app/src/gateway/gateway.js';
 import { deferred } from '../support/async.js';
@@ -106,6 +106,14 @@ describe('placement', () => {
       status: 503,
       body: expect.stringContaining('all-cells-full'),
     });
+
+    const marked = { cell: 'cell-n0', move: { to: 'cell-n1', id: 'm1' } };
+    const store = new FileCellStore({ path: options.cellFile });
+    await store.replace({ tenant: 'first', from: { cell: 'cell-n0' }, to: marked, capacity: 2 });
+    expect(await (await startGateway(options)).send(as('first'))).toMatchObject({
+      status: 503,
+      body: expect.stringContaining('tenant-moving'),
+    });
   });
 });
 
@@ -120,6 +128,34 @@ describe('bodies', () => {
     const rest = text(response);
     upload.end('x'.repeat(3_000_000));
     expect(await rest).toHaveLength(3_000_000);
+  });
+
+  // nginx speaks HTTP/1.0 to an upstream by default, and there a closed connection is the end of a whole body.
+  it.each([
+    ['1.0', 'breaks off'],
+    ['1.0', 'stalls'],
+    ['1.1', 'breaks off'],
+    ['1.1', 'stalls'],
+  ])('resets an HTTP/%s connection when the node %s in the middle of a body', async (version, failure) => {
+    const { fleet, gateway } = await start(1, 1, { timeoutMs: 1000 });
+    const arrived = deferred<ServerResponse>();
+    fleet.handle = (_request, response) => (response.write('half'), arrived.resolve(response));
+    const client = connect((gateway.server.address() as AddressInfo).port, '127.0.0.1');
+    client.write(`GET / HTTP/${version}\r\nhost: gateway\r\nx-tenant-id: acme\r\n\r\n`);
+    await once(client, 'data');
+    if (failure === 'breaks off') (await arrived.promise).destroy();
+    await expect(once(client, 'close')).rejects.toMatchObject({ code: 'ECONNRESET' });
+  });
+
+  it('breaks off an upload that its client broke off', async () => {
+    const { fleet, open } = await start(1, 1);
+    const arrived = deferred<IncomingMessage>();
+    fleet.handle = (request) => arrived.resolve(request);
+    const upload = open({ method: 'POST' });
+    upload.write('half');
+    const body = text(await arrived.promise);
+    upload.destroy();
+    await expect(body).rejects.toThrow('aborted');
   });
 
   it('passes on the method, path, query and status', async () => {

@@ -12,7 +12,7 @@ export class NoResponseError extends Error {
   }
 }
 
-/** The upstream failed after it began to respond. The client has got what there was. */
+/** The upstream failed after it began to respond. A body that was cut short ends in a reset. */
 export class BadResponseError extends Error {}
 
 /** Streams the request to one upstream and its response back. It settles when the upstream's work has ended. */
@@ -43,6 +43,8 @@ function exchange(
           );
         else {
           const { statusCode, stream } = res as unknown as { statusCode: number; stream: IncomingMessage };
+          // To an HTTP/1.0 client, such as nginx by default, an orderly close would mark the body as whole.
+          stream.once('error', () => reply.raw.socket?.resetAndDestroy());
           resolve({ statusCode, ended: finished(stream).catch((error: Error) => error) });
         }
         return null;

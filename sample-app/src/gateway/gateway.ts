@@ -37,6 +37,9 @@ export async function createGateway(options: GatewayOptions): Promise<FastifyIns
     const trafficClass = Object.entries(trafficClasses).find(([prefix]) =>
       request.url.startsWith(prefix),
     )?.[1];
+    // Without the signal, a client that leaves would count against a node's breaker.
+    const clientLeft = new AbortController();
+    reply.raw.once('close', () => reply.raw.writableFinished || clientLeft.abort());
     const tried = new Set<string>();
     let failure: BulkheadFullException | NoResponseError | undefined;
     while (!reply.raw.destroyed) {
@@ -46,7 +49,10 @@ export async function createGateway(options: GatewayOptions): Promise<FastifyIns
       try {
         return await registry
           .get(node)
-          .execute(() => forward(reply, origins.get(node)!), { partition: tenant });
+          .execute(() => forward(reply, origins.get(node)!), {
+            partition: tenant,
+            signal: clientLeft.signal,
+          });
       } catch (error) {
         if (error instanceof BadResponseError) return;
         if (!(error instanceof BulkheadFullException || error instanceof NoResponseError)) throw error;

@@ -1,5 +1,6 @@
 import {
   CellRouter,
+  CellRoutingError,
   FileCellStore,
   ShardRouter,
   type Cell,
@@ -32,6 +33,11 @@ export async function createPlacement(options: PlacementOptions): Promise<Placem
   const routers = new Map(options.cells.map(({ id, layout }) => [id, new ShardRouter({ ...layout, seed })]));
   return {
     routers: [...routers.values()],
-    routerFor: async (tenant) => routers.get(await cells.cellFor(tenant))!,
+    async routerFor(tenant) {
+      const cell = await cells.cellFor(tenant);
+      // The nodes may have no PlacementGuard, so the gateway keeps a moving tenant's writes from them.
+      if (await cells.serves(cell, tenant)) return routers.get(cell)!;
+      throw new CellRoutingError('tenant-moving', 'This tenant has just left its cell. Try again.');
+    },
   };
 }
