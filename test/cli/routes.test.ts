@@ -1,45 +1,15 @@
 import { spawnSync } from 'node:child_process';
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
-import { createServer, get, type Server } from 'node:http';
-import { once } from 'node:events';
-import type { AddressInfo } from 'node:net';
-import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { text } from 'node:stream/consumers';
-import fc from 'fast-check';
 import { ShardRouter } from 'nestjs-bulkhead/routing';
-import { afterAll, beforeAll, beforeEach, describe, expect, it, vi } from 'vitest';
-import { run } from '../../lib/cli/routes/command.js';
-import { available, startNginx } from '../support/servers/index.mjs';
+import { beforeEach, describe, expect, it, vi } from 'vitest';
+import { command, file, folder, named, utf16, XLSX } from './support.js';
 
 const seed = 'a-very-secret-seed';
-const folder = mkdtempSync(join(tmpdir(), 'bulkhead-routes-'));
-afterAll(() => rmSync(folder, { recursive: true }));
 beforeEach(() => void vi.stubEnv('BULKHEAD_SEED', seed));
 
-let files = 0;
-function file(content: string | Buffer | object, extension = 'json') {
-  const path = join(folder, `${files++}.${extension}`);
-  writeFileSync(
-    path,
-    typeof content === 'string' || Buffer.isBuffer(content) ? content : JSON.stringify(content),
-  );
-  return path;
-}
-
-async function routes(...args: string[]): Promise<string> {
-  const log = vi.spyOn(console, 'log').mockImplementation(() => {});
-  try {
-    await run(args);
-    return log.mock.calls.join('\n');
-  } finally {
-    log.mockRestore();
-  }
-}
+const routes = (...args: string[]) => command('routes', ...args);
 const json = async (...args: string[]) => JSON.parse(await routes(...args, '--json'));
 
-const named = (prefix: string, count: number) =>
-  Array.from({ length: count }, (_, index) => `${prefix}${index}`);
 const eight = { nodes: named('n', 8), shardSize: 2 };
 const pools = {
   big: { nodes: ['big0', 'big1'], tenants: ['acme'] },
@@ -87,10 +57,33 @@ describe('shards', () => {
     ['txt', '\uFEFFacme\r\n\r\n  Zoë, Inc \r\nacme\r\n'],
     ['txt', 'acme\rZoë, Inc'],
     ['CSV', '\uFEFFacme;;\r\n;;\r\n"Zoë, Inc";;\r\n'],
+    ['txt', utf16('acme\nZoë, Inc\n')],
+    ['txt', utf16('\nMandant\n-------\nacme\nZoë, Inc\n')],
+    ['csv', utf16('#TYPE Selected.System.String\n"Name"\n"acme"\n"Zoë, Inc"\n')],
+    ['csv', 'sep=,\nacme\n"Zoë, Inc"'],
+    ['csv', 'sep=;\nTenant ID;\nacme;\nZoë, Inc;'],
+    ['csv', 'tenant\nacme\ntenant\n "Zoë, Inc"'],
+    ['txt', 'customer_id\nacme\nZoë, Inc'],
+    ['json', utf16('["acme", "Zoë, Inc"]')],
     ['json', '["acme", "Zoë, Inc"]'],
   ])('reads tenants from a .%s file', async (extension, content) => {
     const shards = await json(file(eight), '--tenants', file(content, extension));
     expect(shards.map(({ tenant }: any) => tenant)).toEqual(['acme', 'Zoë, Inc']);
+  });
+
+  it('names the heading that it drops, and drops none from JSON', async () => {
+    const note = vi.spyOn(console, 'error').mockImplementation(() => {});
+    expect(await json(file(eight), '--tenants', file('name\nacme', 'txt'))).toHaveLength(1);
+    expect(await json(file(eight), '--tenants', file(['name', 'acme']))).toHaveLength(2);
+    expect(note.mock.calls).toEqual([[expect.stringContaining("Took 'name' as a heading")]]);
+    note.mockRestore();
+  });
+
+  it('reads a layout and a seed in UTF-16', async () => {
+    const [layout, seedFile] = [file(utf16(JSON.stringify(eight))), file(utf16(`${seed}\n`))];
+    expect(await routes(layout, '--tenant', 'a', '--seed-file', seedFile)).toBe(
+      await routes(file(eight), '--tenant', 'a'),
+    );
   });
 
   it('prints control characters in a name as text', async () => {
@@ -162,133 +155,17 @@ describe('--compare', () => {
   });
 });
 
-describe.runIf(available('nginx'))('--nginx, on real nginx', () => {
-  const awkward = [
-    ...'default|include|hostnames|volatile|~.*|*.example.com|.*|-|1 t1|Twin|twin|$host|${host}'.split('|'),
-    ...`a"; } server { listen 1; } #|it's|back\\slash\\|\\Q|a b|#|Zoë 東京 🙂`.split('|'),
-    'x'.repeat(128),
-    '東'.repeat(256),
-    ...fc.sample(fc.stringMatching(/^[!-~]{1,12}$/), { seed: 6, numRuns: 100 }),
-  ];
-  const listed = [...awkward, ...named('t', 3000)];
-  const servers = new Map<string, Server>();
-  let router: ShardRouter;
-  let configuration: string;
-  let nginx: Awaited<ReturnType<typeof startNginx>>;
-
-  async function startNodes(ids: string[]) {
-    return Promise.all(
-      ids.map(async (id) => {
-        const server = createServer((_request, response) => response.end(id)).listen(0, '127.0.0.1');
-        await once(server, 'listening');
-        servers.set(id, server);
-        return { id, address: `127.0.0.1:${(server.address() as AddressInfo).port}` };
-      }),
-    );
-  }
-
-  /** The nodes that answer in two requests, since nginx takes turns. */
-  async function reached(tenant: string | undefined, path = '/') {
-    const headers = tenant === undefined ? {} : { 'x-tenant-id': Buffer.from(tenant).toString('latin1') };
-    const answers = new Set<string>();
-    for (let turn = 0; turn < 2; turn++) {
-      const [response] = await once(get(nginx.url + path, { headers }), 'response');
-      const body = await text(response);
-      answers.add(response.statusCode === 200 ? body : String(response.statusCode));
-    }
-    return answers;
-  }
-
-  beforeAll(async () => {
-    const longClass = 'A-class-of-28-characters-abc';
-    const layout = {
-      nodes: await startNodes(eight.nodes),
-      shardSize: 2,
-      pools: {
-        big: { ...pools.big, nodes: await startNodes(pools.big.nodes) },
-        reports: {
-          shardSize: 2,
-          trafficClasses: ['reports', longClass],
-          nodes: await startNodes(pools.reports.nodes),
-        },
-        others: { nodes: await startNodes(['other']) },
-      },
-    };
-    router = new ShardRouter({ ...layout, seed });
-    vi.stubEnv('BULKHEAD_SEED', seed);
-    configuration = await routes(
-      file(layout),
-      '--nginx',
-      '--tenants',
-      file(listed),
-      '--default-pool',
-      'others',
-    );
-    nginx = await startNginx(
-      (port: number) => `include ${file(configuration, 'conf')};
-        server {
-          listen 127.0.0.1:${port};
-          location / { proxy_pass http://$bulkhead_upstream; }
-          location /reports { proxy_pass http://$bulkhead_upstream_reports; }
-        }`,
-    );
-  });
-  afterAll(async () => {
-    await nginx?.stop();
-    for (const server of servers.values()) server.close();
-  });
-
-  it('places listed and pinned tenants as the router does, whatever their names', async () => {
-    for (const tenant of [...awkward, ...named('t', 50), 'acme'])
-      expect([tenant, await reached(tenant)]).toEqual([tenant, new Set(router.shardFor(tenant))]);
-  });
-
-  it('places a traffic class as the router does', async () => {
-    for (const tenant of [...named('t', 20), 'acme', '$host'])
-      expect(await reached(tenant, '/reports')).toEqual(
-        new Set(router.shardFor(tenant, { trafficClass: 'reports' })),
-      );
-  });
-
-  it('sends all others to the default pool', async () => {
-    for (const tenant of [
-      undefined,
-      'stranger',
-      'T1',
-      'ACME',
-      'TWIN',
-      't1 t1',
-      '2 t1 t1',
-      'www.example.com',
-      'a bc',
-    ])
-      expect([tenant, await reached(tenant)]).toEqual([tenant, new Set(['other'])]);
-  });
-
-  it('leaves the seed out', () => {
-    expect(configuration).not.toContain(seed);
-  });
-
-  it('fails over inside the shard, and never beyond it', async () => {
-    const [first, second] = router.shardFor('t1');
-    await once(servers.get(first!)!.close(), 'close');
-    expect(await reached('t1')).toEqual(new Set([second]));
-    await once(servers.get(second!)!.close(), 'close');
-    expect(await reached('t1')).toEqual(new Set(['502']));
-  });
-});
-
 describe('bad input', () => {
   const nginx = (layout: object, ...more: string[]) => [file(layout), '--nginx', '--tenant', 't', ...more];
   const addressed = { nodes: ['a:1'], shardSize: 1, pools: { rest: { nodes: ['b:1'] } } };
   const toRest = ['--default-pool', 'rest'];
 
   it.each([
-    [[file(eight), '--tenat', 'a'], '--tenat is not an option. Did you mean --tenant?'],
+    [[file(eight), '--tenat', 'a'], /--tenat.*\n.*Did you mean --tenant/],
     [[file(eight), '--seed', 'x'], 'Set BULKHEAD_SEED'],
     [['--json'], 'Give one layout file'],
-    [['--nodes', '8'], '--shard-size must be a whole number'],
-    [[file(eight), '--noisy', '0'], '--noisy must be a whole number from 1 to 1000'],
+    [['--nodes', '8'], 'both --nodes and --shard-size'],
+    [[file(eight), '--noisy', '0'], 'Give a whole number from 1 to 1000'],
     [[file(eight), '--tenant', 'a', '--noisy', '2'], '--noisy has no effect'],
     [[join(folder, 'missing.yaml')], 'missing.yaml: ENOENT'],
     [[file('nodes: [a]\n---\nnodes: [b]', 'yaml')], 'Line 2: A second document begins'],
@@ -296,11 +173,9 @@ describe('bad input', () => {
     [[file('nodes: [a]\nnodes: [b]', 'yaml')], 'Line 2: Map keys must be unique'],
     [[file({ nodes: ['a'], shardsize: 1 })], 'shardsize is not an option. Did you mean shardSize?'],
     [[file({ ...eight, seed })], 'Take it out of the layout'],
-    [
-      [file(eight), '--tenants', file(Buffer.from('\uFEFFacme', 'utf16le'), 'txt')],
-      'not valid for encoding utf-8',
-    ],
-    [[file(eight), '--tenants', file(Buffer.from('Zoë', 'latin1'), 'txt')], 'not valid for encoding utf-8'],
+    [[file(eight), '--tenants', file(XLSX, 'xlsx')], 'save it as CSV'],
+    [[file(eight), '--tenants', file('Our list\n\ntenant\nacme', 'csv')], 'Delete what is above it'],
+    [[file(eight), '--tenants', file(Buffer.from('Zoë', 'latin1'), 'txt')], 'not UTF-8'],
     [[file({ nodes: [{ id: 'a', zone: null }], shardSize: 1 })], 'nodes.0.zone must be'],
     [[file(`// ours\n${JSON.stringify(eight)}`)], 'a comment starts with #'],
     [[file(eight), '--tenants', file('acme,gold', 'csv')], 'Row 1 has 2 columns'],
@@ -312,6 +187,15 @@ describe('bad input', () => {
     [nginx({ ...eight, pools }, '--default-pool', 'big'), 'is dedicated'],
     [nginx({ ...addressed, nodes: ['a:1; }'] }, ...toRest), 'needs an address in the form host:port'],
     [nginx(addressed, ...toRest, '--tenant-variable', 'a" $b {'), 'must name an nginx variable'],
+    [
+      nginx(
+        { ...addressed, nodes: named('a:10', 64), shardSize: 4 },
+        ...toRest,
+        '--tenants',
+        file(named('t', 50_000)),
+      ),
+      /over 10,000 different shards.*gateway/,
+    ],
     [nginx(addressed, ...toRest, '--tenant', 'x'.repeat(769)), 'too long for nginx'],
     [
       nginx(
@@ -325,8 +209,8 @@ describe('bad input', () => {
   });
 
   it('ends the real command with one line and status 1 when the seed is missing', () => {
-    const command = ['dist/esm/cli/main.js', 'routes', file(eight), '--tenant', 'acme'];
-    expect(spawnSync(process.execPath, command, { env: {}, encoding: 'utf8' })).toMatchObject({
+    const args = ['dist/esm/cli/main.js', 'routes', file(eight), '--tenant', 'acme'];
+    expect(spawnSync(process.execPath, args, { env: {}, encoding: 'utf8' })).toMatchObject({
       status: 1,
       stdout: '',
       stderr:

@@ -1,11 +1,13 @@
-import { readFile } from 'node:fs/promises';
+import { createReadStream } from 'node:fs';
 import { extname } from 'node:path';
-import { parse as parseCsv } from 'csv-parse/sync';
+import { text as readAll } from 'node:stream/consumers';
 import * as v from 'valibot';
 import { LineCounter, parseDocument } from 'yaml';
 import { parseOptions } from '../../core/schema.js';
 import { parseLayout, type Layout, type ShardRouterOptions } from '../../routing/shards/layout.js';
 import { ShardRouter } from '../../routing/shards/shard-router.js';
+import { checkIsText, decode } from '../input.js';
+import { parseTenantList } from './tenant-list.js';
 
 /** A layout, and the router that it makes. */
 export interface RoutedLayout extends Omit<Layout, 'seed'> {
@@ -47,7 +49,10 @@ export function readSeed(path: string): Promise<string> {
 
 async function read<T>(path: string, parse: (text: string) => T): Promise<T> {
   try {
-    const text = new TextDecoder('utf-8', { fatal: true }).decode(await readFile(path));
+    const text = await readAll(decode(createReadStream(path)));
+    checkIsText(text);
+    // A name with a letter that was guessed would get another tenant's shard.
+    if (text.includes('\uFFFD')) throw new Error('It has letters that are not UTF-8. Save it as UTF-8.');
     return parse(text.replace(/\r\n?/g, '\n'));
   } catch (cause) {
     throw new Error(`${path}: ${(cause as Error).message}`, { cause });
@@ -77,22 +82,5 @@ function parseTenants(text: string, extension: string): string[] {
   if (extension === '.json') return parseOptions(namesSchema, JSON.parse(text), 'tenants');
   if (extension === '.yaml' || extension === '.yml')
     return parseOptions(namesSchema, parseYaml(text), 'tenants');
-  if (extension === '.csv' || extension === '.tsv') return parseColumn(text);
-  return text
-    .split('\n')
-    .map((line) => line.trim())
-    .filter(Boolean);
-}
-
-function parseColumn(text: string): string[] {
-  const rows = parseCsv(text, {
-    delimiter: [',', ';', '\t'],
-    relax_column_count: true,
-  });
-  return rows.flatMap((row, index) => {
-    const names = row.map((field) => field.trim()).filter(Boolean);
-    if (names.length > 1)
-      throw new Error(`Row ${index + 1} has ${names.length} columns. Keep only that of the tenants.`);
-    return names;
-  });
+  return parseTenantList(text, extension === '.csv' || extension === '.tsv');
 }

@@ -6,7 +6,7 @@ const LONGEST_NAME_BYTES = 768;
 const PLAIN_NAME = /^[\w.@:+=/-]{1,128}$/;
 
 /**
- * The maps that turn the tenant in `$variable` into its number in `$bulkhead_row`, or 0 for any other text.
+ * The maps that turn the tenant in `$variable` into `$bulkhead_tenant`, and into its number in `$bulkhead_row` or 0.
  * nginx's hash lookup ignores letter case, so its find is checked against the exact name. Names that it cannot
  * take, or cannot tell apart, are matched one by one, with every special byte escaped.
  */
@@ -25,8 +25,13 @@ export function tenantMaps(rows: Map<string, number>, variable: string): string[
   }
   return [
     `map_hash_bucket_size 512;\nmap_hash_max_size ${Math.max(2048, rows.size * 4)};`,
-    block(`map "t:$${variable}" $bulkhead_candidate`, ['default "-";', ...hashed]),
-    block(`map "$bulkhead_candidate $${variable}" $bulkhead_row`, [
+    block(`map $${variable} $bulkhead_tenant`, [
+      `default $${variable};`,
+      // Node drops the tabs around a header's value, and nginx does not.
+      ...(/^http_/i.test(variable) ? [String.raw`"~^[ \t]*+(.*[^ \t])" $1;`] : []),
+    ]),
+    block('map "t:$bulkhead_tenant" $bulkhead_candidate', ['default "-";', ...hashed]),
+    block('map "$bulkhead_candidate $bulkhead_tenant" $bulkhead_row', [
       'default 0;',
       String.raw`"~^(\d+) (\S+) \2\z" $1;`,
       ...scanned,

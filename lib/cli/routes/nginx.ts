@@ -1,67 +1,71 @@
 import { didYouMean } from '../../core/nearest-name.js';
 import { describeValue } from '../../core/schema.js';
 import type { Pool, ShardNode } from '../../routing/shards/layout.js';
+import { figure } from '../text.js';
 import type { RoutedLayout } from './input-files.js';
 import { block, tenantMaps } from './nginx-tenant-maps.js';
 
 const HOST_AND_PORT = /^(\w[\w.-]*|\[[\da-f:.]+\]):\d{1,5}$/i;
+/** nginx looks through all upstreams for each one that it loads, and for each request. */
+const MOST_SHARDS = 10_000;
 
 const PREAMBLE = `# Written by \`nestjs-bulkhead routes --nginx\`. It shows who shares nodes with whom, so keep it private.
-# Include it in the http block, before any other map, and use: proxy_pass http://$bulkhead_upstream;`;
+# Include it in the http block, before any other map, and use: proxy_pass http://$bulkhead_upstream;
 
-interface NginxOptions {
-  tenants: string[];
-  defaultPool: string | undefined;
-  variable: string | undefined;
-}
+# Over HTTP/1.0, a response that the application cuts short would look complete.
+proxy_http_version 1.1;`;
+
+type NginxOptions = { defaultPool?: string; tenantVariable?: string };
 
 /** One upstream for each shard, so that nginx's own failover stays inside the shard. */
-export function nginxConfiguration(layout: RoutedLayout, options: NginxOptions): string {
+export function nginxConfiguration(layout: RoutedLayout, tenants: string[], options: NginxOptions): string {
   const { router, pools } = layout;
-  const variable = checkVariable(options.variable ?? 'http_x_tenant_id');
+  const variable = checkVariable(options.tenantVariable ?? 'http_x_tenant_id');
   const fallback = findDefaultPool(pools, options.defaultPool).nodes.map(({ id }) => id);
-  const servers = new Map(router.nodes.map((node) => [node.id, `server ${addressOf(node)};`]));
-  const outputs = outputVariables([...pools.values()].flatMap((pool) => pool.trafficClasses));
+  // nginx would otherwise mark a node down for one failed request, and for every tenant of the shard.
+  const servers = new Map(router.nodes.map((node) => [node.id, `server ${addressOf(node)} max_fails=0;`]));
+  const classes = variableSuffixes([...pools.values()].flatMap((pool) => pool.trafficClasses));
+  // A 421 is retried on the first and the last node. When a layout changes by one node, one of them is right.
+  const outputs = [...classes.keys()].flatMap((suffix) =>
+    ['upstream', 'first', 'last'].map((kind) => `bulkhead_${kind}${suffix}`),
+  );
 
-  const upstreams = new Numbering<string[]>();
-  const rows = new Numbering<number[]>();
+  const upstreams = new Map<string, number>();
+  const serversOf = (ids: string[]): string => ids.map((id) => servers.get(id)).join('\n  ');
+  const distinctShards = new Set<string>();
+  const rows = new Map<string, number>();
   const rowOfTenant = new Map<string, number>();
-  for (const tenant of [...options.tenants, ...[...pools.values()].flatMap((pool) => pool.tenants)].sort()) {
-    const shards = [...outputs.values()].map((trafficClass) =>
-      router.shardFor(tenant, { trafficClass }).sort(),
-    );
-    rowOfTenant.set(tenant, rows.numberOf(shards.map((shard) => upstreams.numberOf(shard))));
+  for (const tenant of [...tenants, ...[...pools.values()].flatMap((pool) => pool.tenants)].sort()) {
+    const row = [...classes.values()].flatMap((trafficClass) => {
+      const shard = router.shardFor(tenant, { trafficClass }).sort();
+      distinctShards.add(serversOf(shard));
+      return [shard, shard.slice(0, 1), shard.slice(-1)].map((ids) => numberOf(upstreams, serversOf(ids)));
+    });
+    rowOfTenant.set(tenant, numberOf(rows, row.join()));
+    if (distinctShards.size > MOST_SHARDS)
+      throw new Error(
+        `These tenants have over ${figure(MOST_SHARDS)} different shards, which is too many for nginx to load in good time. Lower shardSize, list fewer tenants, or route with a ShardRouter in a gateway (see docs/shards-and-cells.md).`,
+      );
   }
 
-  const upstream = (name: string, ids: string[]): string =>
-    block(
-      `upstream ${name}`,
-      ids.map((id) => servers.get(id)!),
-    );
   return [
     PREAMBLE,
     ...tenantMaps(rowOfTenant, variable),
-    ...[...outputs.keys()].map((output, column) =>
+    ...outputs.map((output, column) =>
       block(`map $bulkhead_row $${output}`, [
         'default bulkhead_default;',
-        ...rows.values.map((row, index) => `${index + 1} bulkhead_shard_${row[column]};`),
+        ...[...rows].map(([row, number]) => `${number} bulkhead_shard_${row.split(',')[column]};`),
       ]),
     ),
-    upstream('bulkhead_default', fallback),
-    ...upstreams.values.map((ids, index) => upstream(`bulkhead_shard_${index + 1}`, ids)),
+    block('upstream bulkhead_default', [serversOf(fallback)]),
+    ...[...upstreams].map(([lines, number]) => block(`upstream bulkhead_shard_${number}`, [lines])),
   ].join('\n\n');
 }
 
 /** Numbers distinct values from 1, in the order in which they come. */
-class Numbering<T> {
-  readonly values: T[] = [];
-  readonly #numbers = new Map<string, number>();
-
-  numberOf(value: T): number {
-    const key = JSON.stringify(value);
-    if (!this.#numbers.has(key)) this.#numbers.set(key, this.values.push(value));
-    return this.#numbers.get(key)!;
-  }
+function numberOf(numbers: Map<string, number>, value: string): number {
+  if (!numbers.has(value)) numbers.set(value, numbers.size + 1);
+  return numbers.get(value)!;
 }
 
 function findDefaultPool(pools: ReadonlyMap<string, Pool>, name: string | undefined): Pool {
@@ -89,17 +93,17 @@ function checkVariable(variable: string): string {
   );
 }
 
-/** The traffic class of each variable that holds an upstream. nginx's names ignore case, and must be short. */
-function outputVariables(trafficClasses: string[]): Map<string, string | undefined> {
-  const outputs = new Map<string, string | undefined>([['bulkhead_upstream', undefined]]);
+/** The traffic class for each ending of a variable's name. nginx's names ignore case, and must be short. */
+function variableSuffixes(trafficClasses: string[]): Map<string, string | undefined> {
+  const suffixes = new Map<string, string | undefined>([['', undefined]]);
   for (const trafficClass of trafficClasses) {
-    const name = `bulkhead_upstream_${trafficClass.toLowerCase().replaceAll('-', '_')}`;
-    if (!/^[\w-]{1,28}$/.test(trafficClass) || outputs.has(name))
+    const suffix = `_${trafficClass.toLowerCase().replaceAll('-', '_')}`;
+    if (!/^[\w-]{1,28}$/.test(trafficClass) || suffixes.has(suffix))
       throw new Error(
         `The traffic class ${describeValue(trafficClass)} cannot name an nginx variable of its own. ` +
           'Use up to 28 letters, digits, - and _, and let classes differ by more than case.',
       );
-    outputs.set(name, trafficClass);
+    suffixes.set(suffix, trafficClass);
   }
-  return outputs;
+  return suffixes;
 }

@@ -1,3 +1,4 @@
+import { counted } from '../text.js';
 import type { Comparison } from './compare.js';
 import type { Radius, RadiusReport } from './radius.js';
 
@@ -8,22 +9,22 @@ export function describeShards(shards: { tenant: string; shard: string[] }[]): s
 export function describeRadius({ noisyTenants, radii, dedicatedPools }: RadiusReport): string {
   const sections = radii.map((radius) => describePool(radius, noisyTenants));
   for (const { pool, nodes, tenants } of dedicatedPools)
-    sections.push(`Pool ${show(pool)}: ${count(nodes, 'node')}, for ${count(tenants, 'pinned tenant')}.`);
+    sections.push(`Pool ${show(pool)}: ${counted(nodes, 'node')}, for ${counted(tenants, 'pinned tenant')}.`);
   return sections.join('\n\n');
 }
 
 function describePool(radius: Radius, noisyTenants: number): string {
   const { pool, nodes, shardSize, shards, samples, busiest } = radius;
   const chance = (share: number): string => {
-    if (share === 0 && samples) return `none of ${count(samples, 'sample')}`;
+    if (share === 0 && samples) return `none of ${counted(samples, 'sample')}`;
     return share > 0 && share < 0.5 ? `${percent(share)} (1 in ${figure(1 / share)})` : percent(share);
   };
   const basis = samples
-    ? `Sampled over ${count(samples, 'tenant')}`
-    : `Exact, over ${count(BigInt(shards!), 'possible shard')}`;
+    ? `Sampled over ${counted(samples, 'tenant')}`
+    : `Exact, over ${counted(BigInt(shards!), 'possible shard')}`;
   return [
-    `${pool === undefined ? 'Shared nodes' : `Pool ${show(pool)}`}: ${count(nodes, 'node')}, shards of ${shardSize}. ${basis}.`,
-    `  With ${count(noisyTenants, 'noisy tenant')}, another tenant loses`,
+    `${pool === undefined ? 'Shared nodes' : `Pool ${show(pool)}`}: ${counted(nodes, 'node')}, shards of ${shardSize}. ${basis}.`,
+    `  With ${counted(noisyTenants, 'noisy tenant')}, another tenant loses`,
     `    its whole shard    ${chance(radius.fullyCovered)}`,
     `    at least one node  ${chance(radius.anyOverlap)}`,
     ...(busiest
@@ -37,10 +38,10 @@ export function describeComparison(comparison: Comparison): string {
   const share = (part: number): string => `${part.toLocaleString('en')} (${percent(part / tenants)})`;
   return [
     `Nodes added: ${list(comparison.addedNodes)}. Nodes removed: ${list(comparison.removedNodes)}.`,
-    `Of ${count(tenants, comparison.sampled ? 'sampled tenant' : 'tenant')}:`,
+    `Of ${counted(tenants, comparison.sampled ? 'sampled tenant' : 'tenant')}:`,
     `  get another shard  ${share(moved)}`,
     `  keep no node       ${share(movedEntirely)}`,
-    `The most that one of their shards changes is ${count(mostMembersChanged, 'member')}.`,
+    `The most that one of their shards changes is ${counted(mostMembersChanged, 'member')}.`,
     ...comparison.moves.map(
       ({ tenant, leaves, joins }) => `${show(tenant)}: leaves ${list(leaves)}; joins ${list(joins)}`,
     ),
@@ -55,10 +56,6 @@ function show(name: string): string {
 
 function list(names: string[]): string {
   return names.map(show).join(', ') || 'none';
-}
-
-function count(amount: number | bigint, noun: string): string {
-  return `${amount.toLocaleString('en')} ${noun}${Number(amount) === 1 ? '' : 's'}`;
 }
 
 function figure(value: number): string {

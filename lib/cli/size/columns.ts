@@ -26,7 +26,7 @@ const ROLES: Record<Role, { names: string[]; fits: (value: unknown) => boolean }
   latency: {
     names: words(`requesttime targetprocessingtime backendprocessingtime responsetime requestduration duration
       responselatency latency requestlatency elapsed elapsedtime timetaken took totaltime processingtime
-      responseduration resptime upstreamresponsetime rt time`),
+      responseduration resptime rt numberwithunit numberwithdecimals upstreamresponsetime time lastnumber`),
     fits: looksLikeLatency,
   },
   method: {
@@ -46,6 +46,20 @@ const ROLES: Record<Role, { names: string[]; fits: (value: unknown) => boolean }
     fits: (value) => /^([1-5]\d\d|0)(\.0)?$/.test(String(value)),
   },
 };
+const MOST_COLUMNS_LISTED = 12;
+/** The columns that a log must have, and what to tell whoever lacks one. */
+const REQUIRED = {
+  time: {
+    meaning: 'the date and time of each request',
+    example: '2026-03-14T10:00:05Z',
+    hint: 'If the names look wrong, the file has no header. For morgan, put :date[iso] first in the format.',
+  },
+  latency: {
+    meaning: 'how long each request took',
+    example: '120ms',
+    hint: 'For nginx, add $request_time to the log_format; for morgan, ":response-time ms".',
+  },
+};
 const DEEPEST_FIELD = 6;
 const MOST_COLUMNS = 2000;
 
@@ -63,15 +77,11 @@ export function isKnownColumn(name: string): boolean {
   return Object.values(ROLES).some(({ names }) => rankOf(name, names) < Infinity);
 }
 
-/** Whether a name is one that this role goes by. */
-export function isNamedFor(role: Role, name: string): boolean {
-  return rankOf(name, ROLES[role].names) < Infinity;
-}
-
 /** Every column that the records have. */
 export function listColumns(records: LogRecord[]): Column[] {
   const columns = new Map<string, Column>();
   function visit(node: unknown, steps: string[]): void {
+    if (node === undefined) return;
     if (typeof node === 'object' && node !== null) {
       if (steps.length >= DEEPEST_FIELD || Array.isArray(node)) return;
       for (const [key, child] of Object.entries(node)) visit(child, [...steps, key]);
@@ -108,6 +118,23 @@ export function chooseColumn(role: Role, name: string, columns: Column[]): Colum
   const known = columns.map((candidate) => describeValue(candidate.name));
   throw new Error(
     `--${role}-column is ${describeValue(name)}, which is not a column.${didYouMean(name, known)}`,
+  );
+}
+
+/** Throws, with why no column has this role. */
+export function missingColumn(role: keyof typeof REQUIRED, columns: Column[], records: LogRecord[]): never {
+  const { meaning, example, hint } = REQUIRED[role];
+  for (const column of columns.filter(({ name }) => rankOf(name, ROLES[role].names) < Infinity)) {
+    const value = records.map((record) => column.read(record)).find((each) => !isAbsent(each));
+    if (value !== undefined)
+      throw new Error(
+        `The column ${describeValue(column.name)} has ${describeValue(value)}, which cannot be read as ${meaning}. Write it like ${example}, or name another with --${role}-column. ${hint}`,
+      );
+  }
+  const names = columns.slice(0, MOST_COLUMNS_LISTED).map(({ name }) => describeValue(name));
+  const listed = names.join(', ') + (columns.length > names.length ? ' and more' : '');
+  throw new Error(
+    `None of the columns ${listed} seems to hold ${meaning}. Name one with --${role}-column. ${hint}`,
   );
 }
 

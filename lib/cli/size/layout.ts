@@ -1,32 +1,15 @@
 import { describeValue } from '../../core/schema.js';
-import {
-  chooseColumn,
-  findColumn,
-  isAbsent,
-  isNamedFor,
-  listColumns,
-  type Column,
-  type Role,
-} from './columns.js';
-import {
-  findDecimalMark,
-  hasUnit,
-  readLatency,
-  unitOf,
-  type DecimalMark,
-  type LatencyFormat,
-  type Unit,
-} from './latencies.js';
+import { chooseColumn, findColumn, isAbsent, listColumns, missingColumn } from './columns.js';
+import type { Column, Role } from './columns.js';
+import { findLatencyFormat, readLatency, type LatencyChoices } from './latencies.js';
 import type { LogRecord } from './line-formats.js';
+import { LinePairs, REQUEST_ID } from './line-pairs.js';
 import { METHOD, splitRequest } from './requests.js';
-import { findDateOrder, TimeReader, type DateOrder } from './timestamps.js';
+import { findDateOrder, readTime, type DateOrder } from './timestamps.js';
 
 /** What the user has said about a log's columns. The rest is worked out. */
-export interface ColumnChoices {
-  columns: Partial<Record<Role, string>>;
-  latencyUnit?: Unit;
+export interface ColumnChoices extends LatencyChoices, Partial<Record<`${Role}Column`, string>> {
   dateOrder?: DateOrder;
-  decimal?: DecimalMark;
 }
 
 /** One request of a log. */
@@ -41,77 +24,59 @@ export interface Call {
 }
 
 const LONGEST_HOLD_MS = 7 * 86_400_000;
-const MOST_COLUMNS_LISTED = 12;
-/** The columns that a log must have, and what to tell whoever lacks one. */
-const REQUIRED = {
-  time: {
-    meaning: 'the date and time of each request',
-    example: '2026-03-14T10:00:05Z',
-    hint: 'If the names look wrong, the file has no header or is not UTF-8 text.',
-  },
-  latency: {
-    meaning: 'how long each request took',
-    example: '120ms',
-    hint: 'For nginx, add $request_time to the log_format.',
-  },
-};
 
 /** Which columns of one log hold what, and in which form, as worked out from its first records. */
 export class Layout {
   /** Everything that was worked out, for the user to check. */
   readonly description: string;
+  /** Only for a log that has two lines for each request. */
+  readonly pairs: LinePairs | undefined;
   private readonly columns: Column[];
   private readonly time: Column;
   private readonly latency: Column;
   private readonly path: Column | undefined;
   private readonly method: Column | undefined;
   private readonly status: Column | undefined;
-  private readonly times: TimeReader;
-  private readonly latencyFormat: LatencyFormat;
+  private readonly dateOrder: DateOrder | undefined;
+  private readonly latencyFormat: LatencyChoices;
 
   constructor(
     sample: LogRecord[],
-    delimiter: string | undefined,
+    private readonly delimiter: string | undefined,
     private readonly choices: ColumnChoices,
   ) {
     this.columns = listColumns(sample);
     this.path = this.find('path', sample);
     // An application's log has other lines among its requests.
-    const requests = sample.filter((record) => !this.path || !isAbsent(this.path.read(record)));
+    const requests = sample.filter((record) => !this.path || has(this.path, record));
     const valuesOf = (column: Column): unknown[] =>
       requests.map((record) => column.read(record)).filter((value) => !isAbsent(value));
 
-    this.time = this.findTime(requests) ?? this.missing('time', requests);
+    this.time = this.findTime(requests) ?? missingColumn('time', this.columns, requests);
     // The names `time` and `request_time` serve for both roles.
     const others = this.columns.filter((column) => !this.time.name.split(' + ').includes(column.name));
-    this.latency = this.find('latency', requests, others) ?? this.missing('latency', requests, others);
+    const names = this.columns.map(({ name }) => name);
+    const id = names.find((name) => REQUEST_ID.test(name));
+    if (id && this.path && !findColumn('latency', others, requests)) {
+      const status = this.find('status', sample);
+      const ends = sample.filter((record) => has(status, record) && !has(this.path, record));
+      if (ends.length > 0) this.pairs = new LinePairs(this.columns, id, this.path);
+      requests.push(...ends);
+    }
+    this.latency = this.find('latency', requests, others) ?? missingColumn('latency', others, requests);
     this.method = this.find('method', requests);
     this.status = this.find('status', requests);
-    this.times = new TimeReader(choices.dateOrder ?? findDateOrder(valuesOf(this.time)));
+    this.dateOrder = choices.dateOrder ?? findDateOrder(valuesOf(this.time));
 
-    const latencies = valuesOf(this.latency);
-    const unit = choices.latencyUnit
-      ? { unit: choices.latencyUnit, why: 'as given' }
-      : unitOf(
-          this.latency.name,
-          this.columns.map(({ name }) => name),
-        );
-    if (!unit && !latencies.some(hasUnit))
-      throw new Error(
-        `The column ${describeValue(this.latency.name)} does not give its unit (its first value is ${describeValue(latencies[0])}). Give --latency-unit s, ms, us or ns.`,
-      );
-    this.latencyFormat = {
-      unit: unit?.unit,
-      decimal: choices.decimal ?? findDecimalMark(latencies),
-      distrustsPoint: delimiter === ';',
-    };
+    const { note, ...format } = findLatencyFormat(this.latency.name, names, valuesOf(this.latency), choices);
+    this.latencyFormat = format;
 
     const named = (column: Column): string => describeValue(column.name);
     const hasMethod =
       this.method || (this.path && valuesOf(this.path).some((value) => splitRequest(value)?.method));
     this.description = [
       `Time is ${named(this.time)}.`,
-      `Latency is ${named(this.latency)}${unit && !latencies.every(hasUnit) ? `, in ${unit.unit} ${unit.why}` : ''}.`,
+      `Latency is ${named(this.latency)}${note}.`,
       this.path
         ? `Path is ${named(this.path)}.`
         : 'No column has paths (see --path-column), so all requests count as one.',
@@ -123,31 +88,38 @@ export class Layout {
 
   /** The call that a record tells of, what is wrong with the record, or undefined if it tells of no finished call. */
   read(record: LogRecord): Call | string | undefined {
-    const latency = this.latency.read(record);
-    const target = this.path?.read(record);
+    if (!this.pairs) return this.readCall(record, record);
+    const isEnd = has(this.latency, record) && has(this.status, record);
+    const pair = isEnd || has(this.path, record) ? this.pairs.add(record) : undefined;
+    return pair && this.readCall(...pair);
+  }
+
+  private readCall(start: LogRecord, end: LogRecord): Call | string | undefined {
+    const latency = this.latency.read(end);
+    const target = this.path?.read(start);
     if (isAbsent(latency) || (this.path && isAbsent(target))) return undefined;
 
-    const time = this.time.read(record);
-    const at = this.times.read(time);
+    const time = this.time.read(start);
+    const at = readTime(time, this.dateOrder);
     if (Number.isNaN(at)) return `${describeValue(time)} is not a date and time`;
-    const holdMs = readLatency(latency, this.latencyFormat);
+    const holdMs = readLatency(latency, this.latencyFormat, this.delimiter);
     if (!(holdMs >= 0 && holdMs <= LONGEST_HOLD_MS))
       return `${describeValue(latency)} is not a latency of up to a week`;
     const request = splitRequest(target);
     if (this.path && !request) return `${describeValue(target)} is not a path`;
-    const method = request?.method ?? (this.method ? this.method.read(record) : 'GET');
+    const method = request?.method ?? (this.method ? this.method.read(start) : 'GET');
     if (typeof method !== 'string' || !METHOD.test(method)) return `${describeValue(method)} is not a method`;
     return {
       at,
       holdMs,
       method: method.toUpperCase(),
       path: request?.path,
-      status: Number(this.status?.read(record)),
+      status: Number(this.status?.read(end)),
     };
   }
 
   private find(role: Role, records: LogRecord[], among = this.columns): Column | undefined {
-    const chosen = this.choices.columns[role];
+    const chosen = this.choices[`${role}Column`];
     return chosen === undefined ? findColumn(role, among, records) : chooseColumn(role, chosen, this.columns);
   }
 
@@ -159,26 +131,14 @@ export class Layout {
         records.slice(0, 10).some((record) => /^\d\d?:\d\d/.test(String(column.read(record)))) &&
         /time/i.test(column.name),
     );
-    if (!date || !clock || this.choices.columns.time !== undefined) return this.find('time', records);
+    if (!date || !clock || this.choices.timeColumn !== undefined) return this.find('time', records);
     return {
       name: `${date.name} + ${clock.name}`,
       read: (record) => `${String(date.read(record))} ${String(clock.read(record))}`,
     };
   }
+}
 
-  private missing(role: keyof typeof REQUIRED, records: LogRecord[], among = this.columns): never {
-    const { meaning, example, hint } = REQUIRED[role];
-    for (const column of among.filter(({ name }) => isNamedFor(role, name))) {
-      const value = records.map((record) => column.read(record)).find((each) => !isAbsent(each));
-      if (value !== undefined)
-        throw new Error(
-          `The column ${describeValue(column.name)} has ${describeValue(value)}, which cannot be read as ${meaning}. Write it like ${example}, or name another with --${role}-column. ${hint}`,
-        );
-    }
-    const names = this.columns.slice(0, MOST_COLUMNS_LISTED).map(({ name }) => describeValue(name));
-    const listed = names.join(', ') + (this.columns.length > names.length ? ' and more' : '');
-    throw new Error(
-      `None of the columns ${listed} seems to hold ${meaning}. Name one with --${role}-column. ${hint}`,
-    );
-  }
+function has(column: Column | undefined, record: LogRecord): boolean {
+  return !isAbsent(column?.read(record));
 }

@@ -1,23 +1,49 @@
+import { stripVTControlCharacters } from 'node:util';
+import { UNIT_PATTERN, UNNAMED_SECONDS } from './latencies.js';
+import { METHOD_PATTERN } from './requests.js';
+
 /** One line of a log, by the names of its columns or fields. Fields may nest. */
 export type LogRecord = Record<string, unknown>;
 
 const TEXT_FORMATS = [
+  // The combined format. `rest` begins after the referrer and the user agent, which are the sender's to write.
+  /^[^[]*\[(?<time>\d\d\/\w{3}\/[^\]]+)\] "(?<request>(?:[^"\\]|\\.)*)" (?<status>\d{3}) \S+(?: "(?!\d)(?:[^"\\]|\\.)*" "(?:[^"\\]|\\.)*")?(?<rest>.*)$/,
   // An AWS Application Load Balancer; a Classic one has no type in front.
   /^(?:\w+ )?(?<time>\d{4}-\S+) \S+ \S+ \S+ \S+ (?<target_processing_time>-?[\d.]+) \S+ (?<status>\d+|-) \S+ \d+ \d+ "(?<request>[^"]*)"/,
   // Envoy's default. Istio's has three more fields before the byte counts.
   /^\[(?<time>\d{4}-[^\]]+)\] "(?<request>[^"]*)" (?<status>\d+) \S+ (?:\S+ \S+ "[^"]*" )?\d+ \d+ (?<duration_ms>\d+|-) /,
 ];
-const COMBINED = /^[^[]*\[(\d\d\/\w{3}\/[^\]]+)\] "((?:[^"\\]|\\.)*)" (\d{3}) \S+(.*)$/;
-const QUOTED = /"(?:[^"\\]|\\.)*"/g;
-const NAMED_REQUEST_TIME = /\s(?:rt|request_time)[=:]"?([\d.]+)/;
-/** nginx writes times as seconds with three decimals, and by custom `$request_time` comes first. */
-const NGINX_SECONDS = /\s"?(\d+\.\d{3})"?(?!\S)/;
-/** Where CloudWatch, Docker and Datadog put the line that the application wrote. */
-const WRAPPERS = ['message', '@message', 'log', 'Message', 'Content'];
+/** Any other line with a request and its status, as morgan writes. */
+const REQUEST_AND_STATUS = new RegExp(
+  String.raw`\b((?:${METHOD_PATTERN}) /\S{0,8192})(?: HTTP/\S+)?(?: -)? (\d{3})((?: .*)?)$`,
+);
+const TIME =
+  /(?:\d{1,4}[-/.]\w{1,3}[-/.]\d{1,4}|\d\d \w{3} \d{4}),?[T :]\d\d?:\d\d:\d\d(?:[.,]\d+)?(?:\s[AP]M)?(?: ?[-+]\d\d:?\d\d\b)?/;
+const QUOTED = /"((?:[^"\\]|\\.)*)"/g;
+const AMOUNT = String.raw`\d[\d.]*(?: ?(?:${UNIT_PATTERN}))?`;
+const QUOTED_TIMING = new RegExp(String.raw`^(?:${AMOUNT}$|\w+=)`, 'i');
+/** A number, with the name before it and the unit after it if it has them. */
+const TIMING = new RegExp(String.raw`(?<=[\s([])(?:([a-z][\w-]*)(?:=|: ?))?(${AMOUNT})(?![^\s)\],;])`, 'gi');
+/** Where CloudWatch, Docker, Datadog and loggers put the line that the application wrote. */
+const WRAPPERS = ['message', '@message', 'msg', 'log', 'Message', 'Content'];
 
-/** Reads a line of JSON or of a proxy's own text format. Anything else gives undefined. */
+/** Reads a line of JSON or of a known text format. Anything else gives undefined. */
 export function parseLine(line: string): LogRecord | undefined {
-  return line.startsWith('{') ? parseJson(line) : (parseText(line) ?? parseJsonAfterPrefix(line));
+  if (line.startsWith('{')) return parseJson(line);
+  if (line.includes('\x1b')) line = stripVTControlCharacters(line);
+  for (const format of TEXT_FORMATS) {
+    const fields = format.exec(line)?.groups;
+    if (fields?.rest !== undefined)
+      return withTimings(fields.time, fields.request!, fields.status!, fields.rest);
+    if (fields) return fields;
+  }
+  // `kubectl logs --timestamps`, `docker compose logs` and CloudWatch's export to S3 put a few words in front.
+  const start = line.search(/\s\{"/);
+  const record = start === -1 ? undefined : parseJson(line.slice(start + 1));
+  const match = record ? null : REQUEST_AND_STATUS.exec(line);
+  return match
+    ? withTimings(TIME.exec(line.slice(0, match.index))?.[0], match[1]!, match[2]!, match[3]!)
+    : record;
 }
 
 /** Replaces a line that a log service has wrapped in a record of its own with that line's fields. */
@@ -39,27 +65,18 @@ function parseJson(line: string): LogRecord | undefined {
   }
 }
 
-/** `kubectl logs --timestamps`, `docker compose logs` and CloudWatch's export to S3 put a few words in front. */
-function parseJsonAfterPrefix(line: string): LogRecord | undefined {
-  const start = line.search(/\s\{"/);
-  return start === -1 ? undefined : parseJson(line.slice(start + 1));
-}
-
-function parseText(line: string): LogRecord | undefined {
-  const [, time, request, status, rest] = COMBINED.exec(line) ?? [];
-  if (rest === undefined) {
-    for (const format of TEXT_FORMATS) {
-      const fields = format.exec(line)?.groups;
-      if (fields) return fields;
-    }
-    return undefined;
+/** Makes columns of the numbers at the end of a line. The best name among them is then the latency, as in CSV. */
+function withTimings(time: string | undefined, request: string, status: string, rest: string): LogRecord {
+  const record: LogRecord = { time, request, status };
+  const text = rest.replaceAll(QUOTED, (_, inner: string) => (QUOTED_TIMING.test(inner) ? inner : '-'));
+  for (let match; (match = TIMING.exec(text));) {
+    const [, name, value] = match as unknown as [string, string | undefined, string];
+    if (name) ((record.named ??= {}) as LogRecord)[name] ??= value;
+    else if (/[^\d.]/.test(value)) record.number_with_unit ??= value;
+    // nginx writes times as seconds with three decimals, and by custom `$request_time` comes first.
+    else if (value.at(-4) === '.' && Number(value) >= 0) record[UNNAMED_SECONDS] ??= value;
+    // Apache's %D and %T come last, in units that the line does not give.
+    else if (TIMING.lastIndex === text.length) record.last_number = value;
   }
-  const unquoted = rest.replaceAll(QUOTED, (field) =>
-    NGINX_SECONDS.test(` ${field}`) && !field.includes(' ') ? field : '',
-  );
-  const seconds = (NAMED_REQUEST_TIME.exec(rest) ?? NGINX_SECONDS.exec(unquoted))?.[1];
-  if (seconds !== undefined) return { time, request, status, request_time: seconds };
-  // Apache's %D and %T and morgan's :response-time come last, in units that the line may not give.
-  const duration = /\s(\d[\d.]*(?: ?m?s)?)$/.exec(rest)?.[1];
-  return duration === undefined ? { time, request, status } : { time, request, status, duration };
+  return record;
 }

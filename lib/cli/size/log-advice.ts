@@ -1,11 +1,21 @@
+import { clearLine } from 'node:readline';
 import { readAccessLog } from './access-log.js';
 import { advise, type Advice } from './advice.js';
-import type { LogRequest } from './arguments.js';
+import type { Call, ColumnChoices } from './layout.js';
 import { findNormalPeak } from './normal-peak.js';
-import { Progress } from './progress.js';
-import { clockTime, counted, timeSpan } from './text.js';
+import { clockTime, counted, timeSpan } from '../text.js';
 import type { Series } from './timeline.js';
 import { Traffic } from './traffic.js';
+
+/** Durations are in milliseconds. */
+export interface LogFlags extends ColumnChoices {
+  hang: number;
+  processes: number;
+  window: number;
+  keepOutages?: true;
+  prefix?: string;
+  route?: string[];
+}
 
 export interface EndpointAdvice extends Advice {
   /** `METHOD /path`, or null for a log that has no paths. */
@@ -33,9 +43,9 @@ export interface LogAdvice {
 const MOST_ENDPOINTS = 200;
 const FEW_CALLS = 100;
 
-export async function adviseFromLogs(request: LogRequest): Promise<LogAdvice> {
-  const traffic = new Traffic(request.prefix, request.routes);
-  const notes = await readLogs(request, traffic);
+export async function adviseFromLogs(files: string[], flags: LogFlags): Promise<LogAdvice> {
+  const traffic = new Traffic(flags.prefix ?? '', flags.route ?? []);
+  const notes = await readLogs(files, flags, traffic);
   const { timeline, withoutPath } = traffic;
   const summary = traffic.summarise();
   const allSeries: [string | null, Series][] = [...summary.endpoints];
@@ -45,43 +55,31 @@ export async function adviseFromLogs(request: LogRequest): Promise<LogAdvice> {
     throw new Error('Every request has the same time, so there is no rate to measure. Give a longer log.');
   notes.push(...summary.notes);
 
-  const windowMs = Math.ceil(request.windowMs / timeline.resolutionMs) * timeline.resolutionMs;
-  if (windowMs > request.windowMs)
+  const windowMs = Math.ceil(flags.window / timeline.resolutionMs) * timeline.resolutionMs;
+  if (windowMs > flags.window)
     notes.push(
       `This log is counted in steps of ${timeSpan(timeline.resolutionMs)}, so a shorter peak does not show.`,
     );
 
-  const sized = allSeries
-    .map(([endpoint, series]) => {
-      const { calls, callsPerSecond, holdMs, at, outage } = findNormalPeak(
-        series,
-        timeline,
-        windowMs,
-        request.keepOutages,
-      );
-      const advice: EndpointAdvice = {
-        endpoint,
-        ...advise(rounded(callsPerSecond / request.processes), rounded(holdMs), request.hangMs),
-        calls,
-        peakAt: new Date(at).toISOString(),
-        outageCalls: outage?.calls ?? 0,
-      };
-      return { advice, outage };
-    })
-    .sort(
-      ({ advice: a }, { advice: b }) =>
-        b.slotsAtPeak - a.slotsAtPeak || (`${a.endpoint}` < `${b.endpoint}` ? -1 : 1),
-    );
+  const sized = allSeries.map(([endpoint, series]) => {
+    const peak = findNormalPeak(series, timeline, windowMs, flags.keepOutages);
+    const advice: EndpointAdvice = {
+      endpoint,
+      ...advise(rounded(peak.callsPerSecond / flags.processes), rounded(peak.holdMs), flags.hang),
+      calls: peak.calls,
+      peakAt: new Date(peak.at).toISOString(),
+      outageCalls: peak.outage?.calls ?? 0,
+    };
+    return { advice, outage: peak.outage, name: endpoint ?? 'The log' };
+  });
+  sized.sort((a, b) => b.advice.slotsAtPeak - a.advice.slotsAtPeak || (a.name < b.name ? -1 : 1));
   const rest = sized.splice(MOST_ENDPOINTS);
   const advice = sized.map((entry) => entry.advice);
 
-  for (const {
-    advice: { endpoint },
-    outage,
-  } of sized)
+  for (const { name, outage } of sized)
     if (outage)
       notes.push(
-        `${endpoint ?? 'The log'} has an outage from about ${clockTime(outage.at)}. Left out ${counted(outage.calls, 'request')} in or next to slow or failing stretches; --keep-outages counts them.`,
+        `${name} has an outage from about ${clockTime(outage.at)}. Left out ${counted(outage.calls, 'request')} in or next to slow or failing stretches; --keep-outages counts them.`,
       );
   if (rest.length > 0)
     notes.push(`Left out ${counted(rest.length, 'quieter endpoint')}. The key '*' covers them.`);
@@ -104,17 +102,22 @@ export async function adviseFromLogs(request: LogRequest): Promise<LogAdvice> {
   };
 }
 
-async function readLogs(request: LogRequest, traffic: Traffic): Promise<string[]> {
-  const progress = new Progress();
-  const notes = new Set<string>();
-  try {
-    for (const file of request.files)
-      for (const note of await readAccessLog(file, request, progress, (call) => traffic.add(call)))
-        notes.add(note);
-  } finally {
-    progress.clear();
+async function readLogs(files: string[], choices: ColumnChoices, traffic: Traffic): Promise<string[]> {
+  const { stderr } = process;
+  let calls = 0;
+  function onCall(call: Call): void {
+    traffic.add(call);
+    // Progress shows in place on a terminal, and seldom elsewhere.
+    if (++calls === 100_000 || calls % (stderr.isTTY ? 100_000 : 1_000_000) === 0)
+      stderr.write(`Read ${counted(calls, 'request')}${stderr.isTTY ? '\r' : '\n'}`);
   }
-  return [...notes];
+  const notes: string[] = [];
+  try {
+    for (const file of new Set(files)) notes.push(...(await readAccessLog(file, choices, onCall)));
+  } finally {
+    if (stderr.isTTY) clearLine(stderr, 0);
+  }
+  return [...new Set(notes)];
 }
 
 /** A measurement is good for three digits at best, and a rate of 300.003 should not cost a slot. */

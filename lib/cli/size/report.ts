@@ -1,7 +1,11 @@
 import { inspect } from 'node:util';
+import Table from 'cli-table3';
 import type { Advice } from './advice.js';
 import type { LogAdvice } from './log-advice.js';
-import { clockTime, counted, figure, timeSpan } from './text.js';
+import { clockTime, counted, figure, timeSpan } from '../text.js';
+
+const BORDERS =
+  'top top-mid top-left top-right bottom bottom-mid bottom-left bottom-right left right middle'.split(' ');
 
 /** The advice for a rate and a latency, as text. */
 export function describeAdvice(advice: Advice, processes: number): string {
@@ -9,7 +13,7 @@ export function describeAdvice(advice: Advice, processes: number): string {
   const isRaised = maxConcurrentCalls > Math.ceil(slotsAtPeak * 1.5);
   const rate = `${counted(callsPerSecond, 'call')} a second`;
   return [
-    ...table(
+    table(
       [
         ['At peak', counted(slotsAtPeak, 'slot'), `${rate} x ${timeSpan(holdMs)}${inEach(processes)}`],
         [
@@ -54,7 +58,7 @@ export function describeLogAdvice(
     `${counted(calls, 'request')} from ${clockTime(Date.parse(from))} to ${clockTime(Date.parse(to))} UTC.`,
     `Slots for each endpoint's busiest ${timeSpan(windowMs)}${inEach(processes)}:`,
     '',
-    ...table([[...header, `In a ${timeSpan(advice[0]!.hang.holdMs)} hang`], ...rows], [1, 2, 3, 4, 5, 6, 7]),
+    table([[...header, `In a ${timeSpan(advice[0]!.hang.holdMs)} hang`], ...rows], [1, 2, 3, 4, 5, 6, 7]),
     '',
     ...notes,
     '',
@@ -72,9 +76,12 @@ function percent(share: number): string {
   return share < 0.0001 ? '<0.01%' : `${(share * 100).toFixed(2)}%`;
 }
 
-function table(rows: string[][], rightAligned: number[]): string[] {
-  const widths = rows[0]!.map((_, column) => Math.max(...rows.map((row) => row[column]!.length)));
-  const pad = (cell: string, column: number): string =>
-    rightAligned.includes(column) ? cell.padStart(widths[column]!) : cell.padEnd(widths[column]!);
-  return rows.map((row) => row.map(pad).join('  ').trimEnd());
+function table(rows: string[][], rightAligned: number[]): string {
+  const lines = new Table({
+    colAligns: rows[0]!.map((_, column) => (rightAligned.includes(column) ? 'right' : 'left')),
+    chars: Object.fromEntries(BORDERS.map((part) => [part, ''])),
+    style: { compact: true, border: [], 'padding-left': 0, 'padding-right': 2 },
+  });
+  lines.push(...rows);
+  return lines.toString().replaceAll(/ +$/gm, '');
 }

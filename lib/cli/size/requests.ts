@@ -1,4 +1,5 @@
-export const METHOD = /^(GET|POST|PUT|PATCH|DELETE|HEAD|OPTIONS|SEARCH|QUERY|CONNECT|TRACE)$/i;
+export const METHOD_PATTERN = 'GET|POST|PUT|PATCH|DELETE|HEAD|OPTIONS|SEARCH|QUERY|CONNECT|TRACE';
+export const METHOD = new RegExp(`^(${METHOD_PATTERN})$`, 'i');
 
 const REQUEST = /^(?:([a-z]+) +)?(?:(?:https?|wss?):\/\/[^/?#\s]*|(?=\/))([^?#\s]*)/i;
 

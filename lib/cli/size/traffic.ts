@@ -2,7 +2,7 @@ import { describeValue } from '../../core/schema.js';
 import type { Call } from './layout.js';
 import { generalise, isStaticFile, PARAMETER, segmentsOf } from './paths.js';
 import { RouteNode, RouteTree } from './route-tree.js';
-import { counted } from './text.js';
+import { counted } from '../text.js';
 import { Timeline, type Series } from './timeline.js';
 
 const DEEPEST_PATH = 16;

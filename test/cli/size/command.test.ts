@@ -42,14 +42,15 @@ describe('size --rate --latency', () => {
   it.each([
     ['', /both --rate and --latency, or an access log/],
     ['--rate 300', /both --rate and --latency/],
-    ['--rate 0 --latency 1s', /--rate must be .* but is '0'/],
-    ['--rate 1,200 --latency 1s', /--rate must be/],
-    ['--rate 5/constructor --latency 1s', /--rate must be/],
+    ['--rate 0 --latency 1s', /--rate.* '0' is invalid. Give a rate/],
+    ['--rate 1,200 --latency 1s', /--rate.* Give a rate/],
+    ['--rate 5/constructor --latency 1s', /--rate.* Give a rate/],
     ['--rate 300 --latency 0.5', /needs a unit: 0.5s or 0.5ms/],
-    ['--rate 300 --latency soon', /--latency must be a duration/],
+    ['--rate 300 --latency soon', /--latency.* Give a duration/],
     ['--rate 300 --latncy 1s', /Did you mean --latency\?/],
-    ['--rate 300 --latency 1s --processes 1.5', /--processes must be a whole number/],
+    ['--rate 300 --latency 1s --processes 1.5', /--processes.* Give a whole number/],
     ['--rate 300 --latency 1s --window 5s', /--window is for an access log/],
+    ['--rate 300 --latency 1s --time-column t', /--time-column is for an access log/],
     ['--rate 300 a.csv', /not both/],
     ['a.csv --latency-unit hours', /one of s, ms, us, ns/],
     ['a.csv --route users', /--route must be a path/],
@@ -81,6 +82,6 @@ describe('the built command', () => {
     const log = gzipSync(csv(steady({ seconds: 340, rate: 300, ms: 100 })).join('\n'));
     const { stdout, stderr } = command(['-', '--json'], log);
     expect(JSON.parse(stdout).endpoints).toEqual({ 'GET /orders': { maxConcurrentCalls: 45 } });
-    expect(stderr).toBe('Read 100,000 lines\n');
+    expect(stderr).toBe('Read 100,000 requests\n');
   });
 });

@@ -1,6 +1,7 @@
 import { gzipSync } from 'node:zlib';
 import { describe, expect, it } from 'vitest';
-import { TimeReader } from '../../../lib/cli/size/timestamps.js';
+import { readTime } from '../../../lib/cli/size/timestamps.js';
+import { utf16, XLSX } from '../support.js';
 import { csv, save, size, sizeLog, START, steady } from './support.js';
 
 const calls = [
@@ -28,12 +29,63 @@ const pino = (c) => ({
   msg: 'request completed',
 });
 
+const fastify = calls
+  .flatMap((c, n) => {
+    // Two processes, whose requests overlap and have the same ids.
+    const common = { pid: n % 2, hostname: 'api', reqId: `req-${n >> 1}` };
+    const end = c.at + c.ms;
+    return [
+      { ...common, time: c.at, req: { method: c.method, url: c.path, hostname: 'shop' } },
+      ...[1, 2, 3].map(() => ({ ...common, time: c.at, duration: 3, msg: 'query' })),
+      { ...common, time: end, res: { statusCode: 200 }, responseTime: c.ms },
+    ];
+  })
+  .sort((a, b) => a.time - b.time)
+  .map((record) => JSON.stringify(record));
+const millis = (c) => c.ms.toFixed(3);
+
 describe('one traffic, however it is logged', () => {
   it.each<[string, string | Buffer | string[], string?]>([
     ['CSV', clean],
     ['gzip', gzipSync(clean.join('\n'))],
     ['lines out of order', [clean[0], ...clean.slice(1).reverse()]],
     ['a byte-order mark and CRLF', `\uFEFF${clean.join('\r\n')}`],
+    ['CSV in UTF-16', utf16(clean.join('\n'))],
+    ['JSON in gzipped big-endian UTF-16', gzipSync(utf16(json(pino).join('\n')).swap16())],
+    ['Fastify', fastify],
+    ['Fastify, newest first', [...fastify].reverse()],
+    ['Fastify inside Docker', fastify.map((log) => JSON.stringify({ log }))],
+    ...[
+      (c) => `- ${millis(c)} ms`,
+      (c) => `${millis(c)}ms 512`,
+      (c) => `"${millis(c)} ms" "-"`,
+      (c) => `(${millis(c)} MS)`,
+      (c) => `rt=${millis(c)}ms`,
+      (c) => `request_time=${millis(c)} ms urt=0.001`,
+      (c) => `duration_ms=${millis(c)}`,
+      (c) => `took: ${c.ms} milliseconds`,
+      (c) => `1.000 ${c.ms * 1000}µs`,
+      (c) => `${c.ms * 1000}.000 us`,
+      (c) => `${c.ms * 1e6} ns`,
+      (c) => (c.ms > 999 ? `${seconds(c)} s` : `${millis(c)} ms`),
+    ].map((end): [string, string[]] => [
+      `a line that ends in ${end(calls[0])}`,
+      lines((c) => `${combined(c)} ${end(c)}`),
+    ]),
+    [
+      'a unit in the values, and another in the flag',
+      lines((c) => `${combined(c)} ${millis(c)} ms`),
+      '--latency-unit s',
+    ],
+    ['a unit in the name, and another in the flag', clean, '--latency-unit s'],
+    ['a unit in the user agent', lines((c) => `${combined(c).replace('Agent', 'rt=9 9 ms')} ${seconds(c)}`)],
+    [
+      "Nest's logger",
+      lines(
+        (c) =>
+          `[Nest] 7  - 03/14/2026, ${clock(c)} AM     LOG [HTTP] ${c.method} ${c.path} 200 ${c.ms}ms +3ms`,
+      ),
+    ],
     ['CR alone', json(pino).join('\r')],
     [
       'a title, blank rows and a repeated header',
@@ -213,17 +265,19 @@ describe('timestamps', () => {
     'Mar 14, 2026 @ 10:00:00.000',
     'March 14, 2026 10:00 AM',
     '14-Mar-26 10:00:00',
+    'Saturday, March 14, 2026 at 3:30:00\u202fPM GMT+05:30',
+    '2026-03-14 11:00:00+01',
     '46095.4166666667',
     START / 1000,
     `${START}000000`,
   ])('reads %s', (value) => {
-    expect(new TimeReader(undefined).read(value)).toBe(START);
+    expect(readTime(value)).toBe(START);
   });
 
   it.each(['2026-02-30 10:00:00', '2026-03-14', '2026-03-14 25:00', '10:00:00', 12.5, true])(
     'refuses %s',
     (value) => {
-      expect(new TimeReader(undefined).read(value)).toBeNaN();
+      expect(readTime(value)).toBeNaN();
     },
   );
 
@@ -240,13 +294,19 @@ describe('timestamps', () => {
 describe('what could be read in two ways', () => {
   it('says how it read the log', async () => {
     expect((await sizeLog(json(pino))).notes).toEqual([
-      "Time is 'time'. Latency is 'responseTime', in ms as pino-http writes it. Path is 'req.url'.",
+      "Time is 'time'. Latency is 'responseTime', in ms as a Node logger writes it. Path is 'req.url'.",
     ]);
   });
 
   it('asks for a unit', async () => {
     const log = [clean[0].replace('_ms', ''), ...clean.slice(1)];
     await expect(sizeLog(log)).rejects.toThrow(/'duration' does not give its unit.*--latency-unit/);
+    expect((await sizeLog(log, '--latency-unit', 'ms')).advice).toMatchObject(expected);
+  });
+
+  it('asks for a unit where three decimals would mean that most requests take many seconds', async () => {
+    const log = lines((c) => `${combined(c)} ${millis(c)}`);
+    await expect(sizeLog(log)).rejects.toThrow(/does not give its unit.*--latency-unit/);
     expect((await sizeLog(log, '--latency-unit', 'ms')).advice).toMatchObject(expected);
   });
 
@@ -320,7 +380,8 @@ describe('a damaged log', () => {
     ],
     ['only broken JSON', ['{"time":"\\x22"}'], /Line 1 could not be read: it is not valid JSON/],
     ['a JSON array', JSON.stringify(calls, null, 2), /not JSON Lines/],
-    ['UTF-16', Buffer.from(clean.join('\n'), 'utf16le'), /not UTF-8/],
+    ['a spreadsheet', XLSX, /spreadsheet.*save it as CSV/],
+    ['UTF-16 with no byte order mark', Buffer.from(clean.join('\n'), 'utf16le'), /not UTF-8/],
     ['half a gzip file', gzipSync(clean.join('\n')).subarray(0, 900), /gzip data is damaged or cut short/],
     ['an endless line', 'x'.repeat(2_000_000), /over a million characters/],
   ])('with %s is refused', async (_, log, message) => {

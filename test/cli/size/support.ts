@@ -1,31 +1,12 @@
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
-import { afterAll, vi } from 'vitest';
-import { run } from '../../../lib/cli/size/command.js';
+import { command, file } from '../support.js';
 
 export const START = Date.UTC(2026, 2, 14, 10);
 
-const directory = mkdtempSync(join(tmpdir(), 'size-'));
-afterAll(() => rmSync(directory, { recursive: true }));
-let files = 0;
-
 export function save(contents: string | Buffer | string[]) {
-  const file = join(directory, `${files++}.log`);
-  writeFileSync(file, Array.isArray(contents) ? `${contents.join('\n')}\n` : contents);
-  return file;
+  return file(Array.isArray(contents) ? `${contents.join('\n')}\n` : contents, 'log');
 }
 
-/** What the command prints. */
-export async function size(...args: string[]) {
-  const log = vi.spyOn(console, 'log').mockImplementation(() => {});
-  try {
-    await run(args);
-    return log.mock.calls.join('\n');
-  } finally {
-    log.mockRestore();
-  }
-}
+export const size = (...args: string[]) => command('size', ...args);
 
 export async function sizeLog(contents: string | Buffer | string[], ...args: string[]) {
   return JSON.parse(await size(save(contents), '--json', ...args));

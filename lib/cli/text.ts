@@ -1,5 +1,10 @@
+/** Prints a result, as JSON or in words. */
+export function print<T>(result: T, asJson: boolean | undefined, describe: (result: T) => string): void {
+  console.log(asJson ? JSON.stringify(result, null, 2) : describe(result));
+}
+
 /** A number with its thousands grouped, and no more digits than a reader needs. */
-export function figure(value: number): string {
+export function figure(value: number | bigint): string {
   return value.toLocaleString(
     'en-US',
     value < 1000 ? { maximumSignificantDigits: 3 } : { maximumFractionDigits: 0 },
@@ -7,8 +12,8 @@ export function figure(value: number): string {
 }
 
 /** `1 line`, `2,000 lines`. */
-export function counted(count: number, noun: string): string {
-  return `${figure(count)} ${noun}${count === 1 ? '' : 's'}`;
+export function counted(count: number | bigint, noun: string): string {
+  return `${figure(count)} ${noun}${Number(count) === 1 ? '' : 's'}`;
 }
 
 /** `100 ms`, `1.5 s`. */
