@@ -68,7 +68,7 @@ function parseJson(line: string): LogRecord | undefined {
 /** Makes columns of the numbers at the end of a line. The best name among them is then the latency, as in CSV. */
 function withTimings(time: string | undefined, request: string, status: string, rest: string): LogRecord {
   const record: LogRecord = { time, request, status };
-  const text = rest.replaceAll(QUOTED, (_, inner: string) => (QUOTED_TIMING.test(inner) ? inner : '-'));
+  const text = rest.includes('"') ? rest.replaceAll(QUOTED, unquote) : rest;
   for (let match; (match = TIMING.exec(text));) {
     const [, name, value] = match as unknown as [string, string | undefined, string];
     if (name) ((record.named ??= {}) as LogRecord)[name] ??= value;
@@ -79,4 +79,8 @@ function withTimings(time: string | undefined, request: string, status: string, 
     else if (TIMING.lastIndex === text.length) record.last_number = value;
   }
   return record;
+}
+
+function unquote(_field: string, inner: string): string {
+  return QUOTED_TIMING.test(inner) ? inner : '-';
 }

@@ -3,7 +3,7 @@ import { pipeline } from 'node:stream';
 import { createGunzip } from 'node:zlib';
 import { decode } from '../input.js';
 
-const HEAD_CHARACTERS = 8_000_000;
+const HEAD_CHARACTERS = 5_000_000;
 
 /** The first pieces of a file's text, or of standard input for `-`, and the whole text. Gzip is undone. */
 export async function readText(file: string): Promise<[head: string[], whole: AsyncIterable<string>]> {

@@ -1,7 +1,7 @@
 import { createInterface } from 'node:readline';
 import { PassThrough } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
-import { parse as parseStream, type Options } from 'csv-parse';
+import { parse as parseStream, type Options, type Parser } from 'csv-parse';
 import { parse } from 'csv-parse/sync';
 import { parseLine, unwrap, type LogRecord } from './line-formats.js';
 
@@ -56,7 +56,7 @@ function cellsOf(line: string, delimiter: string): string[] {
 
 /** Reads the text below a header. Rows are numbered as in a spreadsheet. */
 export function readCsv(text: Text, { names, delimiter, line }: Header, onRow: OnRow): Promise<void> {
-  function onCells(cells: string[]): undefined {
+  function onCells(cells: string[]): void {
     line++;
     const filled = cells.findLastIndex((cell) => cell.trim() !== '') + 1;
     if (filled === 0 || cells.every((cell, at) => cell.trim() === names[at])) return;
@@ -66,7 +66,11 @@ export function readCsv(text: Text, { names, delimiter, line }: Header, onRow: O
     // A delimiter that should have been quoted pushes some cells into the wrong columns.
     onRow(filled > names.length ? 'it has more cells than the header' : unwrap(record), line);
   }
-  return pipeline(text, parseStream({ ...CSV, delimiter, on_record: onCells }));
+  return pipeline(text, parseStream({ ...CSV, delimiter }), async (parser) => {
+    // Takes all that is ready, rather than await each row.
+    for await (const first of parser)
+      for (let cells = first; cells; cells = (parser as Parser).read()) onCells(cells as string[]);
+  });
 }
 
 /** Reads JSON Lines or a text format. */
