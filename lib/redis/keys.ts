@@ -15,6 +15,16 @@ export function partitionKey(compartmentKey: string, partition: string | undefin
   return `${compartmentKey}:${digest.digest('hex').slice(0, 32)}`;
 }
 
+/** Ends like the tenant's key, so that a compartment's hash tells where else each of its leases is counted. */
+export function leaseId(owner: string, attempt: number, [key, tenantKey]: string[]): string {
+  return `${owner}.${attempt}${tenantKey?.slice(key!.length) ?? ''}`;
+}
+
+export function keysOfLease(compartmentKey: string, id: string): string[] {
+  const [, digest] = id.split(':');
+  return digest === undefined ? [compartmentKey] : [compartmentKey, `${compartmentKey}:${digest}`];
+}
+
 export function wakeUpChannel(prefix: string, owner: string): string {
   return `${prefix}:${FORMAT}:wake:${owner}`;
 }

@@ -5,10 +5,10 @@ import { BulkheadConfigError } from '../core/config-error.js';
 import type { Duration } from '../core/duration.js';
 import type { LeaseRequest, LeaseResult, LeaseStore } from '../core/lease-store.js';
 import { duration, nonEmptyText, optionsObject, parseOptions } from '../core/schema.js';
+import { Connection, type Script } from './connection.js';
 import { HeldLeases, type RedisLease } from './held-leases.js';
-import { compartmentKey, partitionKey, wakeUpChannel } from './keys.js';
+import { compartmentKey, leaseId, partitionKey, wakeUpChannel } from './keys.js';
 import { Places } from './places.js';
-import { ScriptRunner } from './script-runner.js';
 import { PING_SCRIPT } from './script.js';
 import { GRANTED, Steps, type Answer } from './steps.js';
 
@@ -39,7 +39,8 @@ const ASKS_PER_PLACE = 3;
 export class RedisLeaseStore implements LeaseStore {
   private readonly prefix: string;
   private readonly placeMs: number;
-  private readonly pingScript: ScriptRunner;
+  private readonly connection: Connection;
+  private readonly pingScript: Script;
   private readonly steps: Steps;
   private readonly held: HeldLeases;
   private readonly places: Places;
@@ -58,9 +59,10 @@ export class RedisLeaseStore implements LeaseStore {
     const channel = wakeUpChannel(prefix, this.owner);
     this.prefix = prefix;
     this.placeMs = Math.min(PLACE_MS, leaseMs);
-    this.pingScript = new ScriptRunner(client, PING_SCRIPT);
-    this.steps = new Steps(client, { leaseMs, placeMs: this.placeMs, channel });
-    this.held = new HeldLeases(client, this.steps, leaseMs);
+    this.connection = new Connection(client);
+    this.pingScript = this.connection.define(PING_SCRIPT);
+    this.steps = new Steps(this.connection, { leaseMs, placeMs: this.placeMs, channel });
+    this.held = new HeldLeases(this.connection, this.steps, { owner: this.owner, leaseMs });
     this.places = new Places(client, this.steps, channel);
   }
 
@@ -72,6 +74,7 @@ export class RedisLeaseStore implements LeaseStore {
     const { id, keys } = lease;
 
     if (onRoom !== undefined) places.listen(id, onRoom);
+    held.expect(lease);
     let answer: Answer;
     try {
       answer = await this.steps.send(alreadyRunning ? 'hold' : onRoom === undefined ? 'try' : 'wait', lease);
@@ -88,6 +91,7 @@ export class RedisLeaseStore implements LeaseStore {
       held.add(lease);
       return { granted: true, release: () => held.release(lease) };
     }
+    held.forget(lease);
     const refuser = answer.outcome;
     const reason = refuser === 1 ? 'cluster-full' : 'partition-full';
     if (onRoom === undefined) return { granted: false, reason };
@@ -102,20 +106,22 @@ export class RedisLeaseStore implements LeaseStore {
 
   /** Called by the registry while Redis is down. */
   async ping(compartment: string): Promise<void> {
-    await this.pingScript.run([compartmentKey(this.prefix, compartment)], []);
+    const key = compartmentKey(this.prefix, compartment);
+    this.connection.followPrimary();
+    await this.pingScript([key, `${key}:ping`], []);
   }
 
   /** Called by the registry. Closes the store's own connection. Calls that still run keep their leases. */
   async close(): Promise<void> {
     this.places.close();
+    this.held.close();
   }
 
   private leaseFor(request: LeaseRequest): RedisLease {
     const { weight, limit, partition, partitionLimit, onLost } = request;
-    const id = `${this.owner}.${++this.attempts}`;
     const key = compartmentKey(this.prefix, request.compartment);
-    return partitionLimit === undefined
-      ? { id, weight, onLost, keys: [key], limits: [limit] }
-      : { id, weight, onLost, keys: [key, partitionKey(key, partition)], limits: [limit, partitionLimit] };
+    const keys = partitionLimit === undefined ? [key] : [key, partitionKey(key, partition)];
+    const limits = partitionLimit === undefined ? [limit] : [limit, partitionLimit];
+    return { id: leaseId(this.owner, ++this.attempts, keys), weight, onLost, keys, limits };
   }
 }

@@ -148,6 +148,12 @@ function steps.hold(pools, id, weight, limits)
   return outcome
 end
 
+function steps.check(pools, _, _, limits)
+  for i, pool in ipairs(pools) do
+    if pool.used > limits[i] then return 2 end
+  end
+end
+
 function steps.release(pools, id, weight)
   for _, pool in ipairs(pools) do
     pool.used = pool.used - weight * redis.call('HDEL', pool.key, 'lease:' .. id)
@@ -169,8 +175,31 @@ for _, pool in ipairs(opened) do save(pool) end
 return answers
 `;
 
-/** It writes, because a replica or a Redis that is out of memory still answers PING. */
+/** What an ACL must allow the scripts. */
+export const SCRIPT_COMMANDS = 'EVAL, EVALSHA, TIME, HMGET, HGETALL, HEXISTS, HSET, HDEL, DEL and PEXPIREAT';
+
+/**
+ * Uses every command that the steps need, on the compartment's key and a scratch key. HSET is the first write,
+ * because a Redis that is out of memory lets a script go on once it has written.
+ */
 export const PING_SCRIPT = `
-redis.call('HSET', KEYS[1], 'ping', 1)
-redis.call('HDEL', KEYS[1], 'ping')
+redis.call('TIME')
+redis.call('HMGET', KEYS[1], 'used')
+redis.call('HSET', KEYS[2], 'ping', 1)
+redis.call('HDEL', KEYS[2], 'ping')
+redis.call('HEXISTS', KEYS[2], 'ping')
+redis.call('HGETALL', KEYS[2])
+redis.call('PEXPIREAT', KEYS[2], 1)
+redis.call('DEL', KEYS[2])
+`;
+
+/** Gives [id, weight] for each lease of KEYS[1] whose id starts with ARGV[1]. */
+export const LIST_SCRIPT = `
+local fields, start, leases = redis.call('HGETALL', KEYS[1]), 'lease:' .. ARGV[1], {}
+for i = 1, #fields, 2 do
+  if string.sub(fields[i], 1, #start) == start then
+    table.insert(leases, { string.sub(fields[i], 7), string.match(fields[i + 1], '[^:]+') })
+  end
+end
+return leases
 `;

@@ -1,5 +1,4 @@
-import type { Cluster, Redis } from 'ioredis';
-import { ScriptRunner } from './script-runner.js';
+import type { Connection, Script } from './connection.js';
 import { STEPS_SCRIPT } from './script.js';
 
 /** Keeps one script short, since Redis does nothing else meanwhile. */
@@ -10,9 +9,10 @@ const STEPS_PER_SCRIPT = 250;
  * - `wait` does the same, and joins the line of the key that refuses.
  * - `hold` prolongs a lease, or writes it even above the limit. Its outcome is `RENEWED` if the lease was there,
  *   `LOST` if it was not and does not fit, and otherwise 1.
+ * - `check` changes nothing. Its outcome is `LOST` while a key is above its limit.
  * - `release` removes a lease, and `withdraw` leaves the line of the last key.
  */
-export type StepKind = 'try' | 'wait' | 'hold' | 'release' | 'withdraw';
+export type StepKind = 'try' | 'wait' | 'hold' | 'check' | 'release' | 'withdraw';
 export const GRANTED = 0;
 export const RENEWED = 0;
 export const LOST = 2;
@@ -42,14 +42,14 @@ interface Step {
 
 /** Sends a compartment's steps of one tick in one script: a script costs both ends far more than a step in it does. */
 export class Steps {
-  private readonly script: ScriptRunner;
+  private readonly script: Script;
   private unsent = new Map<string, Step[]>();
 
   constructor(
-    client: Redis | Cluster,
+    connection: Connection,
     private readonly sender: { leaseMs: number; placeMs: number; channel: string },
   ) {
-    this.script = new ScriptRunner(client, STEPS_SCRIPT);
+    this.script = connection.define(STEPS_SCRIPT);
   }
 
   send(kind: StepKind, slots: Slots): Promise<Answer> {
@@ -78,7 +78,7 @@ export class Steps {
     const { leaseMs, placeMs, channel } = this.sender;
     try {
       // Numbers are strings with the client option `stringNumbers`.
-      const reply = (await this.script.run(keys, [leaseMs, placeMs, channel, json])) as (number | string)[];
+      const reply = (await this.script(keys, [leaseMs, placeMs, channel, json])) as (number | string)[];
       steps.forEach((step, i) =>
         step.resolve({ outcome: Number(reply[2 * i]), ms: Number(reply[2 * i + 1]) }),
       );

@@ -1,14 +1,18 @@
 import type { Cluster, Redis } from 'ioredis';
+import { openSideConnection } from './side-connection.js';
 
-const RECONNECT_AFTER_MS = 1000;
+const CHECK_EVERY_MS = 1000;
+const SILENCE_MS = 2000;
 
 /**
- * Listens to one channel, on a connection of its own that never keeps the process alive. It does not reconnect by
- * itself, since that takes timers: waiters ask Redis again regularly, and each refusal calls `ensure`.
+ * Listens to one channel, on a connection of its own that follows the client to a new primary. It needs no timers:
+ * waiters ask Redis again regularly, and each refusal calls `ensure`.
  */
 export class Subscription {
   private connection: Redis | undefined;
-  private openedAt = -Infinity;
+  private checkedAt = -Infinity;
+  private hasAnswered = false;
+  private followsClient = false;
 
   constructor(
     private readonly client: Redis | Cluster,
@@ -16,36 +20,54 @@ export class Subscription {
     private readonly listener: { onMessage(message: string): void; onSubscribed(): void },
   ) {}
 
+  /** Opens the connection, or checks that it still answers: a frozen server closes nothing. */
   ensure(): void {
-    if (this.connection !== undefined || performance.now() - this.openedAt < RECONNECT_AFTER_MS) return;
-    this.openedAt = performance.now();
-    const connection = (this.connection = this.anyNode()?.duplicate({
-      lazyConnect: true,
-      enableOfflineQueue: true,
-      enableAutoPipelining: false,
-      retryStrategy: () => null,
-      sentinelRetryStrategy: () => null,
-      failoverDetector: false,
-      disconnectTimeout: 0,
-    }));
-    if (connection === undefined) return;
-    const drop = (): void => {
-      if (this.connection === connection) this.close();
-    };
-    this.client.on('end', this.close);
-    connection
-      .on('error', drop)
-      .on('end', drop)
-      .on('connect', () => connection.stream.unref())
-      .on('message', (_channel: string, message: string) => this.listener.onMessage(message));
-    connection.subscribe(this.channel).then(() => this.listener.onSubscribed(), drop);
+    const elapsedMs = performance.now() - this.checkedAt;
+    if (elapsedMs < CHECK_EVERY_MS) return;
+    if (this.connection !== undefined && this.hasAnswered) this.subscribe(this.connection);
+    else if (this.connection === undefined || elapsedMs >= SILENCE_MS) this.open();
   }
 
   readonly close = (): void => {
-    this.client.off('end', this.close);
+    this.client.off('ready', this.open).off('end', this.close);
+    this.followsClient = false;
+    this.disconnect();
+  };
+
+  private readonly open = (): void => {
+    this.disconnect();
+    if (!this.followsClient) this.client.on('ready', this.open).on('end', this.close);
+    this.followsClient = true;
+    const node = this.anyNode();
+    if (node === undefined) return;
+    const connection = (this.connection = openSideConnection(node));
+    connection
+      .on('error', () => this.drop(connection))
+      .on('end', () => this.drop(connection))
+      .on('message', (_channel: string, message: string) => this.listener.onMessage(message));
+    this.subscribe(connection, () => this.listener.onSubscribed());
+  };
+
+  private subscribe(connection: Redis, onAnswer?: () => void): void {
+    this.checkedAt = performance.now();
+    this.hasAnswered = false;
+    connection.subscribe(this.channel).then(
+      () => {
+        this.hasAnswered ||= this.connection === connection;
+        onAnswer?.();
+      },
+      () => this.drop(connection),
+    );
+  }
+
+  private drop(connection: Redis): void {
+    if (this.connection === connection) this.disconnect();
+  }
+
+  private disconnect(): void {
     this.connection?.disconnect();
     this.connection = undefined;
-  };
+  }
 
   /** Redis Cluster passes each message to every node. A random one, so that a dead node is not chosen for ever. */
   private anyNode(): Redis | undefined {

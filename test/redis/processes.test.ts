@@ -137,7 +137,7 @@ describe.skipIf(!available('redis'))('separate processes', { timeout: 120_000 },
     const settings = { leaseDuration: 3000 };
     const all = await Promise.all(Array.from({ length: 8 }, () => start(options, settings)));
     for (const [name, child] of all.entries())
-      await child.send('hammer', { witnessPort: witness.port, name, callers: 6 });
+      await child.send('hammer', { witnessPort: witness.port, name, callers: 11 });
     const alive = new Set(all.keys());
     const everyoneCompletes = (calls: number) => {
       const before = [...witness.completed];
@@ -146,8 +146,18 @@ describe.skipIf(!available('redis'))('separate processes', { timeout: 120_000 },
       );
     };
 
+    // A place in line gets a new ticket with each refusal. With more callers than slots, everyone keeps asking.
+    const tickets = async (): Promise<string[]> =>
+      JSON.parse((await admin.hget(KEY, 'line')) || '[]').map(({ ticket }: any) => ticket);
+    const everyoneIsRefused = async () => {
+      const before = await tickets();
+      await eventually(async () =>
+        expect((await tickets()).filter((ticket) => !before.includes(ticket))).toHaveLength(alive.size),
+      );
+    };
+
     await everyoneCompletes(20);
-    await witness.fill(10);
+    await witness.fill(10, everyoneIsRefused);
     const victims = fc.shuffledSubarray([...alive], { minLength: 3, maxLength: 3 });
     for (const victim of fc.sample(victims, { seed: 8, numRuns: 1 })[0]!) {
       await eventually(() => expect([...witness.running.values()]).toContain(victim));
@@ -156,7 +166,7 @@ describe.skipIf(!available('redis'))('separate processes', { timeout: 120_000 },
       await everyoneCompletes(10);
     }
     // The slots of the dead come back.
-    await witness.fill(10);
+    await witness.fill(10, everyoneIsRefused);
     await everyoneCompletes(10);
     const survivors = [...alive].map((name) => all[name]!);
     await Promise.all(survivors.map((child) => child.send('stop')));
@@ -186,11 +196,12 @@ async function startWitness() {
   await once(server, 'listening');
   onTestFinished(() => void server.close());
 
-  /** Keeps calls from ending until `count` run, and long enough after that for one too many to show. */
-  async function fill(count: number) {
+  /** Keeps calls from ending until `count` run and `whileFull` has ended. */
+  async function fill(count: number, whileFull: () => Promise<void>) {
     detained = [];
     await eventually(() => expect(detained).toHaveLength(count));
-    await sleep(200);
+    await whileFull();
+    expect(detained).toHaveLength(count);
     for (const socket of detained) socket.write('.');
     detained = undefined;
   }

@@ -1,51 +1,19 @@
+import { readFileSync } from 'node:fs';
 import fc from 'fast-check';
-import { Cluster, type Redis } from 'ioredis';
-import type { LeaseRequest } from 'nestjs-bulkhead';
+import type { Redis } from 'ioredis';
+import { BulkheadRegistry } from 'nestjs-bulkhead';
 import { RedisLeaseStore } from 'nestjs-bulkhead/redis';
-import { afterAll, beforeAll, beforeEach, describe, expect, it, onTestFinished, vi } from 'vitest';
-import { attempt } from '../core/support.js';
+import { afterAll, beforeAll, beforeEach, describe, expect, it, vi } from 'vitest';
+import { STEPS_SCRIPT } from '../../lib/redis/script.js';
+import { attempt, eventsOf } from '../core/support.js';
 import { deferred, settle } from '../support/async.js';
 import { available, startRedis } from '../support/servers/index.mjs';
-import { connect, eventually, instance, limitOf, used } from './support.js';
+import { ask, connect, eventually, instance, isWokenByRelease, limitOf, storeOn, used } from './support.js';
 
 type Server = Awaited<ReturnType<typeof startRedis>>;
 
 const KEY = 'bulkhead:v1:{c}';
 const waits = { maxWaitDuration: '20s' } as const;
-
-const ask = (store: RedisLeaseStore, request: Partial<LeaseRequest> = {}): Promise<any> =>
-  store.acquire({
-    compartment: 'c',
-    weight: 1,
-    limit: 1,
-    partition: undefined,
-    partitionLimit: undefined,
-    alreadyRunning: false,
-    onRoom: undefined,
-    onLost: () => {},
-    ...request,
-  });
-
-function storeOn(client: Redis | Cluster, options = {}) {
-  const store = new RedisLeaseStore(client, options);
-  onTestFinished(() => store.close());
-  return store;
-}
-
-/** Uses the store alone, where nothing polls, so only a message from Redis can wake the waiter. */
-async function isWokenByRelease(client: Redis | Cluster, request: Partial<LeaseRequest> = {}) {
-  const [holder, waiter] = [storeOn(client), storeOn(client)];
-  const lease = await ask(holder, request);
-  const onRoom = vi.fn();
-  expect(await ask(waiter, { ...request, onRoom })).toMatchObject({ granted: false });
-  // The first wake-up says that the subscription stands.
-  await eventually(() => expect(onRoom).toHaveBeenCalledTimes(1));
-  await lease.release();
-  await eventually(() => expect(onRoom).toHaveBeenCalledTimes(2));
-  const next = await ask(waiter, request);
-  await next.release?.();
-  return next.granted;
-}
 
 describe('options', () => {
   const client = { defineCommand() {} } as any;
@@ -113,6 +81,23 @@ describe.skipIf(!available('redis'))('on one Redis', () => {
       ],
     });
     expect(await admin.pttl(key)).toBeGreaterThan(0);
+  });
+
+  it('counts the leases that the first release stored', async () => {
+    const [seconds] = await admin.time();
+    const expiry = Number(seconds) * 1000 + 60_000;
+    const saved = { 'lease:bE1vX3ExYWJj.7': `2:${expiry}`, used: 2, sweep: expiry, keep: expiry, line: '' };
+    for (const key of [KEY, `${KEY}:eb737e40d6ac063f0352520f443534d3`]) await admin.hset(key, saved);
+    const own = client();
+    const store = storeOn(own);
+    const request = { limit: 3, partitionLimit: 2 };
+    expect(await ask(store, { ...request, partition: 'acme' })).toMatchObject({ reason: 'partition-full' });
+    expect(await ask(store, request)).toMatchObject({ granted: true });
+    const sent = vi.spyOn(own, 'sendCommand');
+    own.emit('ready');
+    await eventually(() => expect(sent).toHaveBeenCalledTimes(2));
+    await own.ping();
+    expect(await ask(store, request)).toMatchObject({ reason: 'cluster-full' });
   });
 
   it('keeps every name, tenant and prefix apart', async () => {
@@ -232,7 +217,8 @@ describe.skipIf(!available('redis'))('on one Redis', () => {
     await settle();
     await lease.release();
     released.resolve();
-    await eventually(() => expect(sent).toHaveBeenCalledTimes(3));
+    // The renewal, the release, the second release, and the search for stale leases.
+    await eventually(() => expect(sent).toHaveBeenCalledTimes(4));
     expect(await used(own)).toBe(0);
   });
 
@@ -347,6 +333,48 @@ describe.skipIf(!available('redis'))('on one Redis', () => {
     });
   });
 
+  it('sends a release again that failed', async () => {
+    const lease = await ask(storeOn(client(), { leaseDuration: '10m' }), { partitionLimit: 1 });
+    await admin.config('SET', 'min-replicas-to-write', 1);
+    const [outcome] = await Promise.allSettled([lease.release()]);
+    await admin.config('SET', 'min-replicas-to-write', 0);
+    expect(outcome.status).toBe('rejected');
+    await eventually(async () => expect(await admin.dbsize()).toBe(0));
+  });
+
+  describe('under an ACL', () => {
+    const [, rules] = /^ACL SETUSER app (.+)$/m.exec(readFileSync('docs/cluster.md', 'utf8'))!;
+    async function clientWith(...changes: string[]) {
+      await admin.acl('SETUSER', 'app', 'reset', ...rules!.split(' '), ...changes);
+      return client({ username: 'app', password: 'secret' });
+    }
+
+    it('needs only what the docs list', async () => {
+      const own = await clientWith();
+      await storeOn(own).ping('c');
+      expect(await isWokenByRelease(own, { partitionLimit: 1 })).toBe(true);
+    });
+
+    const called = [...STEPS_SCRIPT.matchAll(/redis\.call\('(\w+)'/g)].map(([, command]) => command!);
+    it.each([...new Set(called)])('fails the ping without %s, and says what it needs', async (command) => {
+      await expect(storeOn(await clientWith(`-${command}`)).ping('c')).rejects.toThrow(command);
+    });
+
+    it('stays down, with the cause, until the ACL allows the script', async () => {
+      const leaseStore = storeOn(await clientWith('-time'));
+      const registry = new BulkheadRegistry({ leaseStore });
+      const [compartment, events] = [registry.create('c', limitOf(1)), eventsOf(registry)];
+      const ping = vi.spyOn(leaseStore, 'ping');
+      expect(await attempt(compartment)).toBe('store-unavailable');
+      await eventually(() => expect(ping).toHaveBeenCalledTimes(2));
+      expect(compartment.status().cluster!.store).toBe('down');
+      expect(JSON.stringify(events)).toMatch(/ACL must allow .*TIME/);
+      await admin.acl('SETUSER', 'app', '+time');
+      await eventually(async () => expect(await attempt(compartment)).toBe('admitted'));
+      await registry.close();
+    });
+  });
+
   it('takes a Redis that answers PING but refuses writes for down', async () => {
     await admin.config('SET', 'maxmemory', 1);
     const store = storeOn(admin);
@@ -355,44 +383,5 @@ describe.skipIf(!available('redis'))('on one Redis', () => {
     expect(outcomes.map(({ status }) => status)).toEqual(['fulfilled', 'rejected', 'rejected']);
     await store.ping('c');
     expect(await admin.dbsize()).toBe(0);
-  });
-});
-
-describe.skipIf(!available('redis'))('on Redis Cluster', () => {
-  let servers: Server[];
-  beforeAll(async () => {
-    servers = await Promise.all([0, 1, 2].map(() => startRedis({ args: ['--cluster-enabled', 'yes'] })));
-  });
-  afterAll(() => Promise.all(servers.map((server) => server.stop())));
-
-  it('limits, wakes and renews compartments and tenants on every node', async () => {
-    const nodes = servers.map(({ port }) => connect(port));
-    const [, busPort] = (await nodes[0]!.config('GET', 'cluster-port')) as string[];
-    for (const [i, node] of nodes.entries()) {
-      await node.call('CLUSTER', 'ADDSLOTSRANGE', i * 5462, Math.min(16_383, i * 5462 + 5461));
-      if (i > 0) await node.call('CLUSTER', 'MEET', '127.0.0.1', servers[0]!.port, busPort!);
-    }
-    for (const node of nodes)
-      await eventually(async () => expect(await node.cluster('INFO')).toContain('cluster_state:ok'));
-
-    const address = [{ host: '127.0.0.1', port: servers[0]!.port }];
-    const cluster = new Cluster(address, { keyPrefix: 'app:', lazyConnect: true, enableOfflineQueue: false });
-    onTestFinished(() => cluster.disconnect());
-    const requests = ['a', 'b', 'c', '}', '{}', '{a}:b'].map((compartment) => ({
-      compartment,
-      limit: 5,
-      partition: '{b}:x',
-      partitionLimit: 1,
-    }));
-    for (const request of requests) expect(await isWokenByRelease(cluster, request)).toBe(true);
-
-    const store = storeOn(cluster, { leaseDuration: 1500 });
-    const leases = await Promise.all(requests.map((request) => ask(store, request)));
-    const sizes = () => Promise.all(nodes.map((node) => node.dbsize()));
-    const spread = await sizes();
-    expect(Math.min(...spread)).toBeGreaterThan(0);
-    await Promise.all(nodes.map((node) => node.flushall()));
-    await eventually(async () => expect(await sizes()).toEqual(spread));
-    await Promise.all(leases.map((lease) => lease.release()));
   });
 });

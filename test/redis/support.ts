@@ -1,15 +1,25 @@
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
-import { Redis, type Cluster, type RedisOptions } from 'ioredis';
-import { BulkheadRegistry, type CompartmentOptions } from 'nestjs-bulkhead';
+import { Redis, Cluster, type RedisOptions } from 'ioredis';
+import * as ioredis5 from 'ioredis5';
+import { BulkheadRegistry, type CompartmentOptions, type LeaseRequest } from 'nestjs-bulkhead';
 import { RedisLeaseStore, type RedisLeaseStoreOptions } from 'nestjs-bulkhead/redis';
-import { onTestFinished, vi } from 'vitest';
+import { expect, onTestFinished, vi } from 'vitest';
+
+export const IOREDIS_VERSIONS = [
+  {
+    version: 5,
+    Redis: ioredis5.Redis as unknown as typeof Redis,
+    Cluster: ioredis5.Cluster as unknown as typeof Cluster,
+  },
+  { version: 6, Redis, Cluster },
+];
 
 export const eventually = <T>(check: () => T | Promise<T>) =>
   vi.waitFor(check, { timeout: 15_000, interval: 10 });
 
-export function connect(port: number, options: RedisOptions = {}) {
-  const client = new Redis({
+export function connect(port: number, options: RedisOptions = {}, Client = Redis) {
+  const client = new Client({
     host: '127.0.0.1',
     port,
     retryStrategy: () => 20,
@@ -35,6 +45,40 @@ export function instance(
   const registry = new BulkheadRegistry({ leaseStore, shutdownTimeout: 0 });
   onTestFinished(() => registry.close());
   return registry.create(name, options);
+}
+
+export const ask = (store: RedisLeaseStore, request: Partial<LeaseRequest> = {}): Promise<any> =>
+  store.acquire({
+    compartment: 'c',
+    weight: 1,
+    limit: 1,
+    partition: undefined,
+    partitionLimit: undefined,
+    alreadyRunning: false,
+    onRoom: undefined,
+    onLost: () => {},
+    ...request,
+  });
+
+export function storeOn(client: Redis | Cluster, options = {}) {
+  const store = new RedisLeaseStore(client, options);
+  onTestFinished(() => store.close());
+  return store;
+}
+
+/** Uses the store alone, where nothing polls, so only a message from Redis can wake the waiter. */
+export async function isWokenByRelease(client: Redis | Cluster, request: Partial<LeaseRequest> = {}) {
+  const [holder, waiter] = [storeOn(client), storeOn(client)];
+  const lease = await ask(holder, request);
+  const onRoom = vi.fn();
+  expect(await ask(waiter, { ...request, onRoom })).toMatchObject({ granted: false });
+  // The first wake-up says that the subscription stands.
+  await eventually(() => expect(onRoom).toHaveBeenCalledTimes(1));
+  await lease.release();
+  await eventually(() => expect(onRoom).toHaveBeenCalledTimes(2));
+  const next = await ask(waiter, request);
+  await next.release?.();
+  return next.granted;
 }
 
 /** The slots that Redis counts. */
