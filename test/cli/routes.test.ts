@@ -63,6 +63,8 @@ describe('shards', () => {
     ['csv', 'sep=,\nacme\n"Zoë, Inc"'],
     ['csv', 'sep=;\nTenant ID;\nacme;\nZoë, Inc;'],
     ['csv', 'tenant\nacme\ntenant\n "Zoë, Inc"'],
+    ['csv', 'plan,Tenant,since\ngold,acme,2020\n,"Zoë, Inc",2021'],
+    ['txt', 'Tenants\n\ntenant_id\nacme\nZoë, Inc'],
     ['txt', 'customer_id\nacme\nZoë, Inc'],
     ['json', utf16('["acme", "Zoë, Inc"]')],
     ['json', '["acme", "Zoë, Inc"]'],

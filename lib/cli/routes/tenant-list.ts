@@ -18,10 +18,17 @@ export function parseTenantList(text: string, isCsv: boolean): string[] {
         ltrim: true,
       })
     : body.split('\n').map((line) => [line]);
+  const header = rows.find((row) => row.join('').trim()) ?? [];
+  const headings = header.filter((cell) => TENANT_HEADING.test(cell.trim()));
   const names = rows.flatMap((row, index) => {
-    const cells = row.map((cell) => cell.trim()).filter(Boolean);
+    const isUnderHeading = headings.length === 1 && row.length === header.length;
+    const cells = (isUnderHeading ? [row[header.indexOf(headings[0]!)]!] : row)
+      .map((cell) => cell.trim())
+      .filter(Boolean);
     if (cells.length > 1)
-      throw new Error(`Row ${index + 1} has ${cells.length} columns. Keep only that of the tenants.`);
+      throw new Error(
+        `Row ${index + 1} has ${cells.length} columns. Keep only that of the tenants, or head it 'tenant'.`,
+      );
     return cells;
   });
 
@@ -30,8 +37,9 @@ export function parseTenantList(text: string, isCsv: boolean): string[] {
   if (isUnderlined || TENANT_HEADING.test(first) || OTHER_HEADING.test(first)) {
     if (first)
       console.error(`Took ${describeValue(first)} as a heading. If it is a tenant, add it with --tenant.`);
-    // Files that were joined have a heading each.
-    return names.slice(isUnderlined ? 2 : 1).filter((name) => name !== first);
+    // The first may have been a title above the heading, and files that were joined have a heading each.
+    const below = isUnderlined || TENANT_HEADING.test(second) ? 2 : 1;
+    return names.slice(below).filter((name) => name !== first);
   }
   const heading = names.slice(0, 5).find((name) => TENANT_HEADING.test(name));
   if (heading)

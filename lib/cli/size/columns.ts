@@ -113,7 +113,9 @@ export function findColumn(role: Role, columns: Column[], records: LogRecord[]):
 
 /** The column that the user named with `--<role>-column`. */
 export function chooseColumn(role: Role, name: string, columns: Column[]): Column {
-  const column = columns.find((candidate) => candidate.name.toLowerCase() === name.toLowerCase());
+  // A column that holds a whole line has been split into fields.
+  const names = [name.toLowerCase(), `${name.toLowerCase()}.request`];
+  const column = columns.find((candidate) => names.includes(candidate.name.toLowerCase()));
   if (column) return column;
   const known = columns.map((candidate) => describeValue(candidate.name));
   throw new Error(

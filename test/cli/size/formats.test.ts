@@ -86,6 +86,11 @@ describe('one traffic, however it is logged', () => {
           `[Nest] 7  - 03/14/2026, ${clock(c)} AM     LOG [HTTP] ${c.method} ${c.path} 200 ${c.ms}ms +3ms`,
       ),
     ],
+    [
+      'a message named as the path',
+      json((c) => ({ time: c.at, message: `${c.method} ${c.path} 200`, duration_ms: c.ms })),
+      '--path-column message',
+    ],
     ['CR alone', json(pino).join('\r')],
     [
       'a title, blank rows and a repeated header',
