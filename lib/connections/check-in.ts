@@ -3,18 +3,32 @@ import type { Checkout } from './driver.js';
 /** A cursor that was left open, or a server that has gone silent, would otherwise keep the slot for ever. */
 const LONGEST_CLEAN_UP_MS = 30_000;
 
-/** Gives the connection back clean, or discards it. Resolves to whether a transaction was left open. */
-export async function checkIn(checkout: Checkout<unknown>): Promise<boolean> {
-  let leftOpen = false;
-  async function cleanUp(): Promise<boolean> {
-    leftOpen = await checkout.isInTransaction();
-    if (leftOpen) await checkout.rollBack();
-    return true;
+/** What became of a transaction that the work left open. */
+export type OpenTransaction = 'rolled-back' | 'lost';
+
+/** Gives the connection back clean, or discards it. */
+export async function checkIn(checkout: Checkout<unknown>): Promise<OpenTransaction | undefined> {
+  checkout.revoke();
+  let transaction: OpenTransaction | undefined;
+  async function cleanUp(): Promise<void> {
+    await checkout.drain();
+    if (!checkout.inTransaction) return;
+    transaction = 'rolled-back';
+    await checkout.rollBack();
   }
-  const isClean = checkout.isClean || (await within(LONGEST_CLEAN_UP_MS, cleanUp()).catch(() => false));
-  if (isClean) checkout.release();
-  else checkout.discard();
-  return leftOpen;
+
+  if (!checkout.isClean && !(await succeedsInTime(cleanUp()))) {
+    checkout.discard();
+    return transaction ?? (checkout.inTransaction ? 'lost' : undefined);
+  }
+  const releasing = checkout.release();
+  if (releasing && !(await succeedsInTime(releasing))) checkout.discard();
+  return transaction;
+}
+
+async function succeedsInTime(step: Promise<void>): Promise<boolean> {
+  const succeeded = step.then(() => true).catch(() => false);
+  return (await within(LONGEST_CLEAN_UP_MS, succeeded)) ?? false;
 }
 
 /** Settles as `promise` does, or resolves to undefined after `ms`. */

@@ -3,7 +3,7 @@ import { BulkheadConfigError } from '../core/config-error.js';
 import type { CallOptions } from '../core/options.js';
 import type { Grant, Permit } from '../core/permit.js';
 import { describeValue } from '../core/schema.js';
-import { checkIn, within } from './check-in.js';
+import { checkIn, within, type OpenTransaction } from './check-in.js';
 import type { Checkout, Driver } from './driver.js';
 import { mySqlDriver, type MySqlPool } from './mysql.js';
 import { watchForOverbooking } from './overbooking.js';
@@ -29,7 +29,10 @@ export class ConnectionBulkhead<Connection> {
     watchForOverbooking(compartment, this.driver);
   }
 
-  /** Lends `work` a connection, in a slot. Both go back together: the connection idle and in no transaction, or closed. */
+  /**
+   * Lends `work` a connection, in a slot. Both go back together: the connection idle and in no transaction, or closed.
+   * Once `work` has ended, what it was lent refuses queries.
+   */
   use<T>(work: (connection: Connection, permit: Permit) => T, call?: CallOptions): Promise<Awaited<T>> {
     return this.compartment.execute((permit) => this.lend(work, permit as Grant), call);
   }
@@ -40,13 +43,17 @@ export class ConnectionBulkhead<Connection> {
     try {
       // Connecting takes time, and the caller may have been told meanwhile that the call failed.
       permit.signal.throwIfAborted();
-      result = await work(checkout.connection, permit);
+      result = await work(checkout.lent, permit);
     } catch (error) {
-      checkout.noteFailure(error);
       await within(LONGEST_ERROR_DELAY_MS, checkInWithSlot(checkout, permit));
       throw error;
     }
-    if (await checkInWithSlot(checkout, permit)) {
+    const transaction = await checkInWithSlot(checkout, permit);
+    if (transaction === 'lost') {
+      const message = `Work in compartment '${this.compartment.name}' lost its connection inside a transaction, so its writes cannot be taken as committed.`;
+      throw Object.assign(new Error(message), { code: 'BULKHEAD_CONNECTION_LOST' });
+    }
+    if (transaction === 'rolled-back') {
       throw new BulkheadConfigError(
         `Work in compartment '${this.compartment.name}' returned inside a transaction, which was rolled back. ` +
           `Commit or roll back before returning.`,
@@ -57,7 +64,7 @@ export class ConnectionBulkhead<Connection> {
 }
 
 /** The slot stays taken until the connection is back, even if the caller has had its answer. */
-function checkInWithSlot(checkout: Checkout<unknown>, permit: Grant): Promise<boolean> {
+function checkInWithSlot(checkout: Checkout<unknown>, permit: Grant): Promise<OpenTransaction | undefined> {
   permit.retain();
   return checkIn(checkout).finally(() => permit.letGo());
 }

@@ -1,14 +1,18 @@
 /** One connection, from the moment it leaves its pool until it goes back. */
 export interface Checkout<Connection> {
-  readonly connection: Connection;
+  /** What the work gets. It stands for the connection until `revoke`. */
+  readonly lent: Connection;
   /** Known, without asking the server, to be idle and outside any transaction. */
   readonly isClean: boolean;
-  /** Waits for queries that are still running, and tells whether a transaction is open. Rejects if it is broken. */
-  isInTransaction(): Promise<boolean>;
+  /** Whether a transaction was open when the server last said. */
+  readonly inTransaction: boolean;
+  /** From now on `lent` refuses queries. */
+  revoke(): void;
+  /** Waits for queries that are still running, and brings `inTransaction` up to date. Rejects if it is broken. */
+  drain(): Promise<void>;
   rollBack(): Promise<unknown>;
-  /** The work threw `error`. A refused write means discarding: after a failover, only a new connection finds the primary. */
-  noteFailure(error: unknown): void;
-  release(): void;
+  /** Gives a promise if the pool needs time before it can lend the connection again. */
+  release(): Promise<void> | undefined;
   discard(): void;
 }
 

@@ -1,5 +1,6 @@
-import type { EventEmitter } from 'node:events';
+import { errorMonitor, type EventEmitter } from 'node:events';
 import type { Checkout, Driver } from './driver.js';
+import { lateQueryError, withOverrides } from './lending.js';
 
 /** A `Pool` of mysql2/promise. */
 export interface MySqlPool<Connection> {
@@ -7,11 +8,29 @@ export interface MySqlPool<Connection> {
   getConnection(): Promise<Connection>;
 }
 
-interface PoolConnection {
-  readonly connection: EventEmitter & { serverStatus?: number; _command?: unknown };
-  query(sql: string): Promise<[{ serverStatus: number }, unknown]>;
-  release: () => void;
+type Callback<T> = (error: (Error & { errno?: number }) | null, result?: T) => void;
+
+/** Anything sent to the server. Without `onResult` it reports by events. */
+interface Command extends EventEmitter {
+  onResult?: Callback<{ serverStatus?: number }>;
+}
+
+/** The callback connection, which the pool reuses. All that it sends passes through `addCommand`. */
+interface CoreConnection extends EventEmitter {
+  /** Older releases of mysql2 do not remember it. */
+  readonly serverStatus?: number;
+  readonly _command?: Command | null;
+  addCommand(command: Command): Command;
+  query(sql: string, callback: Callback<{ serverStatus: number }>): void;
+  prepare(options: unknown, callback: Callback<{ close(): void }>): Command;
+  end(callback?: () => void): void;
+  release(): void;
   destroy(): void;
+}
+
+/** The promise wrapper, which is new for each checkout. */
+interface PoolConnection {
+  connection: CoreConnection;
 }
 
 const IN_TRANSACTION = 1;
@@ -27,50 +46,105 @@ export function mySqlDriver<Connection>(pool: MySqlPool<Connection>): Driver<Con
 }
 
 class MySqlCheckout<Connection> implements Checkout<Connection> {
-  private readonly releaseToPool: () => void;
+  private readonly core: CoreConnection;
+  private lastStatus = 0;
+  private isRevoked = false;
   private isSuspect = false;
   private mustDiscard = false;
 
-  constructor(readonly connection: Connection & PoolConnection) {
-    this.releaseToPool = connection.release.bind(connection);
-    // Work that releases out of habit must not hand the connection on while its slot is still taken.
-    connection.release = () => {};
+  constructor(readonly lent: Connection & PoolConnection) {
+    this.core = lent.connection;
+    lent.connection = this.createView();
     // The pool hears only a connection's first error, and one that nobody hears ends the process.
-    connection.connection.on('error', this.onError);
+    this.core.on('error', this.onBroken);
   }
 
   get isClean(): boolean {
-    // Older releases of mysql2 do not remember the status, and are always asked.
-    const { serverStatus = IN_TRANSACTION, _command: running } = this.connection.connection;
-    return !this.isSuspect && !running && (serverStatus & IN_TRANSACTION) === 0;
+    const { serverStatus, _command: running } = this.core;
+    return serverStatus !== undefined && !this.isSuspect && !running && !this.inTransaction;
   }
 
-  async isInTransaction(): Promise<boolean> {
-    const [{ serverStatus }] = await this.connection.query('DO 0');
-    return (serverStatus & IN_TRANSACTION) !== 0;
+  get inTransaction(): boolean {
+    return ((this.core.serverStatus ?? this.lastStatus) & IN_TRANSACTION) !== 0;
   }
 
-  rollBack(): Promise<unknown> {
-    return this.connection.query('ROLLBACK');
+  revoke(): void {
+    this.isRevoked = true;
   }
 
-  noteFailure(error: unknown): void {
-    // An error carries no status, and may be the server's last word.
-    this.isSuspect = true;
-    this.mustDiscard ||= READ_ONLY_ERRORS.includes((error as { errno?: unknown } | null | undefined)?.errno);
+  drain(): Promise<void> {
+    return this.send('DO 0');
   }
 
-  release(): void {
-    if (this.mustDiscard) return this.discard();
-    this.connection.connection.off('error', this.onError);
-    this.releaseToPool();
+  rollBack(): Promise<void> {
+    return this.send('ROLLBACK');
+  }
+
+  release(): Promise<void> | undefined {
+    if (this.mustDiscard) return void this.discard();
+    this.core.off('error', this.onBroken).release();
+    // With resetOnRelease, the pool has just sent a command, and takes the connection back when that ends.
+    const { _command: reset } = this.core;
+    return reset ? new Promise((resolve) => observe(reset, () => resolve())) : undefined;
   }
 
   discard(): void {
-    this.connection.destroy();
+    this.core.destroy();
   }
 
-  private readonly onError = (): void => {
+  private createView(): CoreConnection {
+    const { core } = this;
+    const view: CoreConnection = withOverrides(core, {
+      addCommand: (command: Command) =>
+        this.isRevoked ? refuse(command) : core.addCommand(observe(command, this.onResult)),
+      // A statement sends its commands to the connection that it remembers. It may be closed at any time.
+      prepare: (options: unknown, callback?: Callback<object>) =>
+        core.prepare.call(view, options, (error, statement) =>
+          callback?.(
+            error,
+            statement && withOverrides(statement, { _connection: view, close: () => statement.close() }),
+          ),
+        ),
+      // Work that releases out of habit must not hand the connection on while its slot is still taken.
+      release: () => {},
+      end: (callback?: () => void) => (this.isRevoked ? callback?.() : core.end.call(view, callback)),
+      destroy: () => void (this.isRevoked || core.destroy()),
+    });
+    return view;
+  }
+
+  private async send(sql: string): Promise<void> {
+    this.lastStatus = await new Promise<number>((resolve, reject) =>
+      this.core.query(sql, (error, result) => (error ? reject(error) : resolve(result!.serverStatus))),
+    );
+  }
+
+  private readonly onResult: Callback<{ serverStatus?: number }> = (error, result) => {
+    this.lastStatus = result?.serverStatus ?? this.lastStatus;
+    // An error carries no status, though a procedure may have begun a transaction before it failed.
+    this.isSuspect ||= Boolean(error);
+    // After a failover, only a new connection finds the primary.
+    this.mustDiscard ||= READ_ONLY_ERRORS.includes(error?.errno);
+  };
+
+  private readonly onBroken = (): void => {
     this.mustDiscard = true;
   };
+}
+
+/** Tells `listener` of the command's result or error, and leaves its own handling as it is. */
+function observe(command: Command, listener: NonNullable<Command['onResult']>): Command {
+  const { onResult } = command;
+  if (!onResult) return command.on(errorMonitor, listener);
+  command.onResult = (...outcome) => {
+    listener(...outcome);
+    onResult.apply(command, outcome);
+  };
+  return command;
+}
+
+function refuse(command: Command): Command {
+  const error = lateQueryError();
+  process.nextTick(() => (command.onResult ? command.onResult(error) : command.emit('error', error)));
+  return command;
 }

@@ -1,5 +1,6 @@
 import type { EventEmitter } from 'node:events';
 import type { Checkout, Driver } from './driver.js';
+import { lateQueryError, withOverrides } from './lending.js';
 
 /** A `Pool` of pg. */
 export interface PostgresPool<Connection> {
@@ -12,7 +13,8 @@ export interface PostgresPool<Connection> {
 interface Client extends EventEmitter {
   readonly readyForQuery?: boolean;
   readonly connection?: EventEmitter;
-  query(text: string): Promise<unknown>;
+  query(...args: unknown[]): unknown;
+  end(callback?: () => void): unknown;
   release: (discard?: unknown) => void;
 }
 
@@ -33,41 +35,45 @@ export function postgresDriver<Connection>(pool: PostgresPool<Connection>): Driv
 }
 
 class PostgresCheckout<Connection> implements Checkout<Connection> {
-  private readonly releaseToPool: Client['release'];
-  private inTransaction = false;
+  readonly lent: Connection;
+  inTransaction = false;
+  private isRevoked = false;
   private isBroken = false;
   private mustDiscard = false;
   private onIdleOrBroken: (() => void) | undefined;
 
-  constructor(readonly connection: Connection & Client) {
-    this.releaseToPool = connection.release;
-    // Work that releases out of habit must not hand the connection on while its slot is still taken.
-    connection.release = (discard) => (this.mustDiscard ||= Boolean(discard));
+  constructor(private readonly client: Connection & Client) {
+    this.lent = withOverrides(client, {
+      query: (...args: unknown[]) => (this.isRevoked ? refuse(args) : client.query(...args)),
+      end: (callback?: () => void) =>
+        this.isRevoked ? Promise.resolve().then(callback) : client.end(callback),
+      // Work that releases out of habit must not hand the connection on while its slot is still taken.
+      release: (discard: unknown) => void (this.mustDiscard ||= Boolean(discard)),
+    });
     this.listen('on');
   }
 
   get isClean(): boolean {
-    return !this.isBroken && !this.inTransaction && this.connection.readyForQuery !== false;
+    return !this.isBroken && !this.inTransaction && this.client.readyForQuery !== false;
   }
 
-  async isInTransaction(): Promise<boolean> {
-    if (!this.isBroken && this.connection.readyForQuery === false)
+  revoke(): void {
+    this.isRevoked = true;
+  }
+
+  async drain(): Promise<void> {
+    if (!this.isBroken && this.client.readyForQuery === false)
       await new Promise<void>((resolve) => (this.onIdleOrBroken = resolve));
     if (this.isBroken) throw new Error('The connection is broken.');
-    return this.inTransaction;
   }
 
-  rollBack(): Promise<unknown> {
-    return this.connection.query('ROLLBACK');
+  async rollBack(): Promise<void> {
+    await this.client.query('ROLLBACK');
   }
 
-  noteFailure(error: unknown): void {
-    this.mustDiscard ||= (error as { code?: unknown } | null | undefined)?.code === READ_ONLY_ERROR;
-  }
-
-  release(): void {
+  release(): undefined {
     this.listen('off');
-    this.releaseToPool(this.mustDiscard);
+    this.client.release(this.mustDiscard);
   }
 
   discard(): void {
@@ -77,14 +83,19 @@ class PostgresCheckout<Connection> implements Checkout<Connection> {
 
   /** The pool does not listen to a client that it has lent, and an 'error' that nobody hears ends the process. */
   private listen(method: 'on' | 'off'): void {
-    const { connection: client } = this;
+    const { client } = this;
     client[method]('error', this.onBroken)[method]('end', this.onBroken)[method]('drain', this.onIdle);
     // Only the latest releases of pg remember the status themselves.
-    client.connection?.[method]('readyForQuery', this.onStatus);
+    client.connection?.[method]('readyForQuery', this.onStatus)[method]('errorMessage', this.onQueryError);
   }
 
   private readonly onStatus = ({ status }: { status: string }): void => {
     this.inTransaction = status !== 'I';
+  };
+
+  /** After a failover, only a new connection finds the primary. */
+  private readonly onQueryError = ({ code }: { code?: string }): void => {
+    this.mustDiscard ||= code === READ_ONLY_ERROR;
   };
 
   private readonly onIdle = (): void => this.onIdleOrBroken?.();
@@ -93,4 +104,15 @@ class PostgresCheckout<Connection> implements Checkout<Connection> {
     this.isBroken = true;
     this.onIdleOrBroken?.();
   };
+}
+
+/** Fails a query in the way that its caller listens: as a cursor or stream, by a callback, or by a promise. */
+function refuse([config, ...rest]: unknown[]): unknown {
+  const error = lateQueryError();
+  const query = Object(config) as { callback?: unknown; handleError?(error: Error): void };
+  const callback = [...rest, query.callback].find((argument) => typeof argument === 'function');
+  if (callback) process.nextTick(callback, error);
+  else if (query.handleError) process.nextTick(() => query.handleError!(error));
+  else return Promise.reject(error);
+  return query.handleError && query;
 }

@@ -16,6 +16,7 @@ for (const db of DATABASES) {
       server = await db.start();
       admin = db.createPool(server.url, 1);
       await admin.query('CREATE TABLE orders (id int)');
+      await admin.query(db.createProcedure);
     });
 
     afterAll(async () => {
@@ -101,6 +102,85 @@ for (const db of DATABASES) {
         await until(() => stream.closed);
       });
       expect(await session()).not.toBe(first);
+    });
+
+    it.each(['is killed', 'is given up'])('fails work whose connection %s in a transaction', async (end) => {
+      const { bulkhead, session } = setUp({ maxWaitDuration: '1m' });
+      const first = await session();
+      const call = bulkhead.use(async (connection) => {
+        await connection.query('BEGIN');
+        await connection.query('INSERT INTO orders VALUES (1)');
+        if (end === 'is given up') return db.giveUp(connection);
+        await admin.query(db.kill(first));
+        await until(() => connection.connection.stream.closed);
+        await connection.query('COMMIT').catch(() => {});
+      });
+      await expect(call).rejects.toThrow('transaction');
+      expect(await bulkhead.use(countOrders)).toBe(0);
+    });
+
+    it.each(Object.entries(db.halfDone))('rolls back after a caught failure of %s', async (_, fail) => {
+      const { bulkhead } = setUp({ maxWaitDuration: '1m' });
+      await expect(bulkhead.use((connection) => fail(connection).catch(() => {}))).rejects.toThrow(
+        'was rolled back',
+      );
+      await bulkhead.use((connection) => connection.query('COMMIT'));
+      expect(await countOrders(admin)).toBe(0);
+    });
+
+    it.each(Object.entries(db.waysToInsert))('refuses a late query by %s', async (_, prepare) => {
+      const { bulkhead } = setUp({ maxWaitDuration: '1m' });
+      let insert!: () => Promise<unknown>;
+      const failed = bulkhead.use(async (connection) => {
+        insert = await prepare(connection);
+        await insert();
+        throw new Error('out of stock');
+      });
+      await expect(failed).rejects.toThrow('out of stock');
+      await bulkhead.use(async (connection) => {
+        await connection.query('BEGIN');
+        await expect(insert()).rejects.toMatchObject({ code: 'BULKHEAD_CONNECTION_RETURNED' });
+        await connection.query('COMMIT');
+      });
+      expect(await countOrders(admin)).toBe(1);
+    });
+
+    it("does not let finished work close or release the next caller's connection", async () => {
+      const { bulkhead, session } = setUp();
+      const first = await session();
+      const { late } = await bulkhead.use((connection) => ({ late: connection }));
+      await bulkhead.use(async (connection) => {
+        late.release();
+        db.giveUp(late);
+        await late.end();
+        await connection.query('SELECT 1');
+      });
+      expect(await session()).toBe(first);
+    });
+
+    it('lets work wrap the query method, for that loan alone', async () => {
+      const { bulkhead, session } = setUp();
+      const sent: string[] = [];
+      await bulkhead.use((connection) => {
+        const { query } = connection;
+        connection.query = (sql: string) => (sent.push(sql), query.call(connection, sql));
+        return connection.query('SELECT 1');
+      });
+      await session();
+      expect(sent).toEqual(['SELECT 1']);
+    });
+
+    it.runIf(db.name === 'mariadb')('keeps the slot until the pool has reset the connection', async () => {
+      const pool = db.createPool(server.url, 4, { resetOnRelease: true, waitForConnections: false });
+      onTestFinished(() => pool.end());
+      const compartment = new BulkheadRegistry().create('a', {
+        maxConcurrentCalls: 4,
+        maxWaitDuration: '1m',
+      });
+      const bulkhead = new ConnectionBulkhead<any>(compartment, pool);
+      const count = () => bulkhead.use((lent) => db.value(lent, 'SELECT @n := coalesce(@n, 0) + 1'));
+      const counts = await Promise.all(Array.from({ length: 200 }, count));
+      expect(new Set(counts.map(Number))).toEqual(new Set([1]));
     });
 
     it('gives the slot back when it cannot connect', async () => {
@@ -210,6 +290,16 @@ for (const db of DATABASES) {
       const insert = () => bulkhead.use((connection) => connection.query('INSERT INTO orders VALUES (1)'));
       await expect(insert()).rejects.toThrow(/read.only/i);
       await insert();
+      expect(await session()).not.toBe(first);
+    });
+
+    it('discards a read-only connection even if the work catches the error', async () => {
+      const { bulkhead, session } = setUp();
+      const first = await session();
+      await bulkhead.use(async (connection) => {
+        await connection.query(db.readOnly);
+        await connection.query('INSERT INTO orders VALUES (1)').catch(() => {});
+      });
       expect(await session()).not.toBe(first);
     });
 
