@@ -9,6 +9,12 @@ export function crashError(settings: WorkerSettings, cause: unknown): Error {
   return Object.assign(new Error(message, { cause }), CRASHED);
 }
 
+/** For a result that left the thread and could not be rebuilt here. */
+export function cloneError({ filename }: WorkerSettings, cause: unknown): Error {
+  const message = `The thread for ${filename} sent a result that could not be cloned. Nest it less deeply.`;
+  return Object.assign(new Error(message, { cause }), CRASHED);
+}
+
 export function exitError({ filename }: WorkerSettings, exitCode: number): Error {
   return Object.assign(new Error(`The thread for ${filename} exited with code ${exitCode}.`), CRASHED);
 }
@@ -19,15 +25,12 @@ export function shutdownError(compartment: string): Error {
 }
 
 function explain({ filename, resourceLimits }: WorkerSettings, cause: unknown): string {
-  const { code, message, stack } = Object(cause) as Partial<NodeJS.ErrnoException>;
+  const { code, message } = Object(cause) as Partial<NodeJS.ErrnoException>;
   if (code === 'ERR_WORKER_OUT_OF_MEMORY') {
     const limit = resourceLimits.maxOldGenerationSizeMb;
     return `ran out of memory at ${limit} MB. Use less, or raise resourceLimits.maxOldGenerationSizeMb.`;
   }
   if (code === 'ERR_UNKNOWN_FILE_EXTENSION' && filename.endsWith('ts'))
     return "cannot load TypeScript. Compile the file, or set execArgv: ['--require', 'tsx/cjs'].";
-  // The DOMException of a failed copy arrives without its message, and on Node 20 as an empty object.
-  if (String(stack).startsWith('DataCloneError') || inspect(cause) === '{}')
-    return 'crashed, probably on a result that could not be cloned. Return plain data.';
   return `crashed: ${message ?? inspect(cause)}`;
 }

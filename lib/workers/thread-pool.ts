@@ -1,43 +1,114 @@
+import { Logger } from '@nestjs/common';
+import { inspect } from 'node:util';
+import type { TransferListItem } from 'node:worker_threads';
+import { SignalCancellation } from '../core/cancellation.js';
 import type { WorkerSettings } from './options.js';
 import { Thread } from './thread.js';
 
-/** Lends threads, and starts one whenever none is idle. It refuses nothing: its callers have been admitted. */
+const LOG_INTERVAL_MS = 10_000;
+const logger = new Logger('Bulkhead');
+
+/** Runs tasks on up to `size()` threads, started as needed. It refuses none: its callers have been admitted. */
 export class ThreadPool {
   /** Every thread that has not yet exited, with the timer that stops it when idle. */
   private readonly threads = new Map<Thread, NodeJS.Timeout>();
   /** The last used comes last and is lent first, so that the others can time out. */
   private idle: Thread[] = [];
+  private busy = 0;
+  /** Tasks that wait for a thread, oldest first. Calling one gives it its turn. */
+  private readonly waiters = new Set<() => void>();
+  private onDrained: (() => void) | undefined;
+  private stopped: { reason: unknown } | undefined;
+  private loggedAt = -Infinity;
 
-  constructor(private readonly settings: WorkerSettings) {}
+  constructor(
+    private readonly settings: WorkerSettings,
+    private readonly size: () => number,
+  ) {}
 
-  borrow(): Thread {
-    const thread = this.idle.pop() ?? this.start();
-    return thread.isAlive ? thread : this.borrow();
+  async run(input: unknown, transferList?: TransferListItem[], signal?: AbortSignal): Promise<unknown> {
+    if (this.waiters.size === 0 && this.hasRoom) this.busy++;
+    else await this.waitForTurn(signal);
+    let thread: Thread | undefined;
+    try {
+      if (this.stopped) throw this.stopped.reason;
+      thread = this.borrow();
+      return await thread.run(input, transferList, signal);
+    } finally {
+      if (thread) this.giveBack(thread);
+      this.busy--;
+      this.followSize();
+      if (this.busy === 0) this.onDrained?.();
+    }
   }
 
-  giveBack(thread: Thread): void {
-    if (!thread.isAlive) return;
-    this.idle.push(thread);
-    this.threads.get(thread)!.refresh();
-  }
-
-  /** Stops idle threads until `size` are alive, or none is idle. */
-  shrinkTo(size: number): void {
-    if (this.threads.size <= size) return;
-    const surplus = [...this.threads.keys()].filter(({ isAlive }) => isAlive).length - size;
+  /** Starts the waiters that there is room for, and stops idle threads above the size. */
+  followSize(): void {
+    for (const start of this.waiters) {
+      if (!this.hasRoom) break;
+      start();
+    }
+    if (this.threads.size <= this.size()) return;
+    const surplus = [...this.threads.keys()].filter(({ isAlive }) => isAlive).length - this.size();
     for (const thread of this.idle.splice(0, surplus)) thread.stop();
   }
 
-  /** Fails the running tasks with `reason`, and resolves once every thread has exited. */
+  /** Resolves when no task runs or waits, or after `timeoutMs`. */
+  async drain(timeoutMs: number): Promise<void> {
+    if (this.busy === 0) return;
+    let timer: NodeJS.Timeout | undefined;
+    await new Promise<void>((resolve) => (timer = setTimeout((this.onDrained = resolve), timeoutMs)));
+    clearTimeout(timer);
+  }
+
+  /** Fails the tasks that are left with `reason`, and resolves once every thread has exited. */
   async stopAll(reason: unknown): Promise<void> {
+    this.stopped = { reason };
     this.idle = [];
     const threads = [...this.threads.keys()];
     for (const thread of threads) thread.stop(reason);
     await Promise.all(threads.map(({ exited }) => exited));
   }
 
+  /** A call that was admitted in spite of a limit of 0 must still run. */
+  private get hasRoom(): boolean {
+    return this.busy < Math.max(1, this.size());
+  }
+
+  private waitForTurn(signal: AbortSignal | undefined): Promise<void> {
+    return new Promise((resolve, reject) => {
+      signal?.throwIfAborted();
+      const leave = (): void => {
+        this.waiters.delete(start);
+        reject(signal!.reason);
+      };
+      const stopListening = signal && new SignalCancellation(signal).onAbort(leave);
+      const start = (): void => {
+        this.waiters.delete(start);
+        stopListening?.();
+        this.busy++;
+        resolve();
+      };
+      this.waiters.add(start);
+    });
+  }
+
+  private borrow(): Thread {
+    const thread = this.idle.pop() ?? this.start();
+    return thread.isAlive ? thread : this.borrow();
+  }
+
+  private giveBack(thread: Thread): void {
+    if (!thread.isAlive || !thread.isReusable) return thread.stop();
+    this.idle.push(thread);
+    this.threads.get(thread)!.refresh();
+  }
+
   private start(): Thread {
-    const thread = new Thread(this.settings);
+    const thread = new Thread(this.settings, (error) => {
+      this.logLateError(error);
+      this.stopIfIdle(thread);
+    });
     const timer = setTimeout(() => this.stopIfIdle(thread), this.settings.idleTimeout).unref();
     this.threads.set(thread, timer);
     void thread.exited.then(() => {
@@ -53,5 +124,14 @@ export class ThreadPool {
     if (index < 0) return;
     this.idle.splice(index, 1);
     thread.stop();
+  }
+
+  private logLateError(error: unknown): void {
+    if (performance.now() - this.loggedAt < LOG_INTERVAL_MS) return;
+    this.loggedAt = performance.now();
+    logger.error(
+      `Nothing caught an error in ${this.settings.filename} after its task had ended, so the thread is replaced. ` +
+        `Await all that a task starts. ${inspect(error)}`,
+    );
   }
 }

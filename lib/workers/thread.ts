@@ -1,51 +1,42 @@
-import type { TransferListItem } from 'node:worker_threads';
-import { Piscina } from 'piscina';
+import { Worker, type TransferListItem } from 'node:worker_threads';
 import { SignalCancellation } from '../core/cancellation.js';
-import { crashError, exitError } from './errors.js';
+import { cloneError, crashError, exitError } from './errors.js';
 import type { WorkerSettings } from './options.js';
+import { unpack } from './packed-error.js';
+import { THREAD_SCRIPT, type Report, type ScriptData } from './thread-script.js';
 
-/** A thread answers nothing until it has loaded its file, so any harmless task tells when it has. */
-const PING = { filename: 'node:os', name: 'endianness' };
-
-/**
- * One thread, as a piscina pool of one. A larger pool can neither change its size nor tell when the
- * thread of an aborted task has really stopped.
- */
+/** One thread, which runs one task at a time. */
 export class Thread {
   /** Resolves once the thread has stopped, for whatever reason. */
   readonly exited: Promise<void>;
-  private readonly piscina: Piscina;
-  private loading: Promise<unknown> | undefined;
+  /** False once an error that no running task owns has gone uncaught, since it may have left broken state. */
+  isReusable = true;
+  private readonly worker: Worker;
+  private loading: Promise<void> | undefined;
+  private onLoaded!: () => void;
+  private running: { resolve(result: unknown): void; reject(error: unknown): void } | undefined;
   /** Why the thread is stopping, which is what its task fails with. */
   private ending: { reason: unknown } | undefined;
 
-  constructor(settings: WorkerSettings) {
+  constructor(
+    private readonly settings: WorkerSettings,
+    private readonly onLateError: (error: unknown) => void,
+  ) {
     const { filename, exportName, resourceLimits, execArgv } = settings;
-    this.piscina = new Piscina({
-      filename,
-      name: exportName,
-      resourceLimits,
-      execArgv,
-      // With a minimum, piscina would replace a dead thread on its own.
-      minThreads: 0,
-      maxThreads: 1,
-      idleTimeout: Infinity,
-      recordTiming: false,
-    });
-    const ping = this.piscina.run(undefined, PING);
-    const worker = this.piscina.threads[0]!;
-
-    worker.on('error', (error) => this.stop(crashError(settings, error)));
-    // It repeats the worker's error when no task is there to fail, and would throw it if nobody listened.
-    this.piscina.on('error', () => {});
+    const workerData: ScriptData = { filename, exportName };
+    this.loading = new Promise((resolve) => (this.onLoaded = resolve));
+    this.worker = new Worker(THREAD_SCRIPT, { workerData, resourceLimits, execArgv })
+      .on('message', (report: Report | undefined) => this.receive(report))
+      .on('messageerror', (error) => this.stop(cloneError(settings, error)))
+      .on('error', (error) => this.stop(crashError(settings, error)));
     this.exited = new Promise((resolve) => {
-      worker.once('exit', (exitCode) => {
-        if (this.isAlive) this.stop(exitError(settings, exitCode));
+      this.worker.once('exit', (exitCode) => {
+        this.ending ??= { reason: exitError(settings, exitCode) };
+        this.onLoaded();
+        this.running?.reject(this.ending.reason);
         resolve();
       });
     });
-    const loaded = (): undefined => (this.loading = undefined);
-    this.loading = ping.then(loaded, loaded);
   }
 
   get isAlive(): boolean {
@@ -54,25 +45,47 @@ export class Thread {
 
   /** Settles when the thread is free again, or has stopped. `signal` stops it. */
   async run(input: unknown, transferList?: TransferListItem[], signal?: AbortSignal): Promise<unknown> {
-    if (this.loading !== undefined) await this.untilLoaded(signal);
-    signal?.throwIfAborted();
-    const stopListening = signal && new SignalCancellation(signal).onAbort(() => this.stop(signal.reason));
+    let stopListening: (() => void) | undefined;
+    this.worker.ref();
     try {
-      if (this.isAlive) return await this.piscina.run(input, transferList && { transferList });
-    } catch (error) {
-      const threadSurvived = this.piscina.threads.length > 0;
-      if (threadSurvived) throw error;
+      if (this.loading !== undefined) await this.untilLoaded(signal);
+      signal?.throwIfAborted();
+      if (this.ending !== undefined) throw await this.exited.then(() => this.ending!.reason);
+      stopListening = signal && new SignalCancellation(signal).onAbort(() => this.stop(signal.reason));
+      return await new Promise((resolve, reject) => {
+        this.running = { resolve, reject };
+        this.worker.postMessage(input, transferList);
+      });
     } finally {
       stopListening?.();
+      this.running = undefined;
+      // An idle thread must not keep the process alive.
+      if (this.isAlive) this.worker.unref();
     }
-    await this.exited;
-    throw this.ending!.reason;
   }
 
   stop(reason?: unknown): void {
     if (this.ending !== undefined) return;
     this.ending = { reason };
-    void this.piscina.destroy();
+    void this.worker.terminate();
+  }
+
+  private receive(report: Report | undefined): void {
+    if (!this.isAlive) return;
+    switch (report?.bulkhead) {
+      case 'loaded':
+        this.loading = undefined;
+        return this.onLoaded();
+      case 'returned':
+        return this.running?.resolve(report.result);
+      case 'threw':
+        return this.running?.reject(unpack(report.error));
+      case 'crashed':
+        return this.stop(crashError(this.settings, unpack(report.error)));
+      case 'late-error':
+        this.isReusable = false;
+        return this.onLateError(unpack(report.error));
+    }
   }
 
   /** An abort leaves the thread loading. Otherwise no call would ever get past a load that outlasts `maxCallDuration`. */

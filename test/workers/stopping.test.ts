@@ -24,6 +24,7 @@ describe('a worker that loops for ever, exits or runs out of memory', () => {
     ['exit', crashed('exited with code 3')],
     ['exhaustMemory', crashed('ran out of memory at 24 MB')],
     ['throwUncaught', crashed('nobody caught this')],
+    ['returnDeep', crashed('could not be cloned')],
     ['returnFunction', crashed('could not be cloned')],
   ])('fails that call, is replaced, and nobody else notices: %s', async (task, error) => {
     const { registry, compartment, pool } = setUp(
@@ -88,6 +89,19 @@ describe('a cancel', () => {
     expect(compartment.status().active).toBe(0);
   });
 
+  it('takes a task out of the wait for a thread', async () => {
+    const { pool } = setUp({ mode: 'observe' });
+    const seen = witness();
+    const controller = new AbortController();
+    const hold = (signal?: AbortSignal) => pool.run({ task: 'hold', cells: seen.cells }, { signal });
+    const [first, cancelled, last] = [hold(), hold(controller.signal), hold()];
+    controller.abort();
+    await expect(cancelled).rejects.toBe(controller.signal.reason);
+    seen.open();
+    await Promise.all([first, last]);
+    expect(seen.started()).toBe(2);
+  });
+
   it('does nothing once the task has finished', async () => {
     const { pool } = setUp();
     const controller = new AbortController();
@@ -128,6 +142,24 @@ describe('closing', () => {
     await expect(running).resolves.toBeTypeOf('number');
     expect(await waiter).toMatchObject({ reason: 'closed' });
     await closed;
+    expect([threads.started(), threads.alive()]).toEqual([1, 0]);
+  });
+
+  it('finishes tasks that were admitted and wait for a thread', async () => {
+    const { pool } = setUp({ maxConcurrentCalls: undefined }, { shutdownTimeout: '1m' });
+    const values = Array.from({ length: 25 }, (_, value) => value);
+    const results = Promise.all(values.map((value) => pool.run({ task: 'echo', value })));
+    await pool.close();
+    expect(await results).toEqual(values);
+  });
+
+  it('starts no thread for a task that still waits at shutdownTimeout', async () => {
+    const threads = watchThreads();
+    const { pool } = setUp({ mode: 'observe' });
+    const calls = Promise.allSettled([1, 2].map(() => pool.run({ task: 'loop', cells: witness().cells })));
+    await pool.close();
+    const stopped = { reason: { code: 'BULKHEAD_WORKER_STOPPED' } };
+    expect(await calls).toMatchObject([stopped, stopped]);
     expect([threads.started(), threads.alive()]).toEqual([1, 0]);
   });
 

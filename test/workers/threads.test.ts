@@ -1,4 +1,5 @@
 import fc from 'fast-check';
+import { availableParallelism } from 'node:os';
 import { describe, expect, it } from 'vitest';
 import { setUp, until, watchThreads, witness } from './support.js';
 
@@ -18,6 +19,20 @@ describe('the number of threads', () => {
     await calls;
     expect([seen.peak(), threads.started()]).toEqual([2, 2]);
   });
+
+  it('is at most that of the cores where no limit is set, and 25 calls still succeed', async () => {
+    const threads = watchThreads();
+    const { pool } = setUp({ maxConcurrentCalls: undefined });
+    const seen = witness();
+    const calls = hold(pool, seen, 25);
+    const cores = Math.min(25, availableParallelism());
+    await until(() => seen.running() >= cores);
+    seen.open();
+    await calls;
+    expect([seen.started(), seen.peak(), threads.started()]).toEqual([25, cores, cores]);
+  });
+
+  it.todo('is 25 where maxConcurrentCalls is written as 25');
 
   it('follows resize up, down and to 0', async () => {
     const threads = watchThreads();
