@@ -24,16 +24,19 @@ const OPTIONS = optionsObject({
 });
 const MOST_NAMED = 10;
 
-/** Reads the bulkheads and circuit breakers in the text of a Spring YAML or properties file. */
-export function fromResilience4j(text: string, options: Resilience4jOptions = {}): Resilience4jResult {
+/** Reads the limits in a Spring YAML or properties file, given as its bytes or its text. */
+export function fromResilience4j(
+  file: string | Uint8Array,
+  options: Resilience4jOptions = {},
+): Resilience4jResult {
   const { onUnsupported, profiles } = parseOptions(OPTIONS, options, 'fromResilience4j: options');
-  if (typeof text !== 'string')
-    throw new BulkheadConfigError("fromResilience4j takes a string, such as readFileSync(path, 'utf8').");
+  if (typeof file !== 'string' && !ArrayBuffer.isView(file))
+    throw new BulkheadConfigError("fromResilience4j takes a file's bytes or text: readFileSync(path).");
 
-  const documents = readSpringFile(text);
+  const documents = readSpringFile(file);
   if (!documents.flat().some(({ key }) => isResilience4jKey(key)))
     throw new BulkheadConfigError(
-      'The text has no top-level resilience4j key. Pass the contents of a Spring YAML or properties file in UTF-8, not its path.',
+      "There is no top-level resilience4j key. Pass a file's text, not its path.",
     );
 
   const unsupported: string[] = [];

@@ -14,7 +14,7 @@ export type OnUnsupported = (setting: string, reason: string) => void;
 export type Sections = Record<SectionName, Section>;
 
 const SECTION_NAMES = Object.keys(RULES) as SectionName[];
-const GROUPS = ['instances', 'backends', 'configs'];
+const GROUPS = ['instances', 'backends', 'limiters', 'configs'];
 /** What a section holds besides its configs and instances: how Spring reports on them and wraps them. */
 const SECTION_EXTRAS = /^(tags|metrics|endpoints?|\w+aspectorder)$/;
 
@@ -111,7 +111,7 @@ function readSetting(
     return onUnsupported(key, `resilience4j.${section.name} has no such setting.${hint}`);
   }
 
-  const { schema, unsupported, unless } = rules[setting]!;
+  const { schema, unsupported, unless, replacedBy } = rules[setting]!;
   if (schema && steps.length > 1) throw new BulkheadConfigError(`${key} must be a single value.`);
   const value = schema || unless ? fillPlaceholders(property, values) : property.value;
   // Spring takes an empty value as none.
@@ -120,6 +120,8 @@ function readSetting(
   if (!schema) return;
   // Inside an object, so that an error quotes the value as it is written.
   const parsed = parseOptions(v.object({ [key]: schema }), { [key]: value }, '');
-  Object.assign(entry.settings, { [setting]: parsed[key] });
-  Object.assign(entry.keys, { [setting]: key });
+  for (const name of replacedBy?.filter((current) => !(current in entry.settings)) ?? [setting]) {
+    Object.assign(entry.settings, { [name]: parsed[key] });
+    Object.assign(entry.keys, { [name]: key });
+  }
 }

@@ -1,23 +1,13 @@
 import * as v from 'valibot';
 import { duration, nonEmptyText, numeric, wholeNumber } from '../core/schema.js';
 
-/** The settings of a config or an instance that shape our options. Durations are in milliseconds. */
-export interface Settings {
-  baseConfig?: string;
-  maxConcurrentCalls?: number;
-  maxWaitDuration?: number;
-  maxThreadPoolSize?: number;
-  coreThreadPoolSize?: number;
-  queueCapacity?: number;
-  failureRateThreshold?: number;
-  slidingWindowType?: string;
-  slidingWindowSize?: number;
-  minimumNumberOfCalls?: number;
-  waitDurationInOpenState?: number;
-  permittedNumberOfCallsInHalfOpenState?: number;
-}
+type SettingName = { [Name in SectionName]: keyof (typeof RULES)[Name] }[SectionName];
+type TextSetting = 'baseConfig' | 'slidingWindowType';
 
-/** What to do with a setting. An empty rule passes over one that has no bearing on which calls run. */
+/** The settings of a config or an instance. Durations are in milliseconds. */
+export type Settings = { [Name in SettingName]?: Name extends TextSetting ? string : number };
+
+/** What to do with a setting. An empty rule passes over it. */
 export interface Rule {
   /** Reads the value into `Settings`. */
   schema?: v.GenericSchema<unknown, unknown>;
@@ -25,6 +15,8 @@ export interface Rule {
   unsupported?: string;
   /** The values that ask for what a compartment does anyway. */
   unless?: RegExp;
+  /** For a name from an earlier resilience4j, the settings that took its place. */
+  replacedBy?: string[];
 }
 
 /** Spring also has the units `ns` and `us`, and allows a plus sign. */
@@ -37,11 +29,17 @@ function springDuration(minMs: number): v.GenericSchema<unknown, number> {
   return v.pipe(v.unknown(), v.transform(inOurUnits), duration(minMs));
 }
 
-const NO_BEARING: Rule = {};
-const COMMON: Record<string, Rule> = {
+/** Settings that have no bearing on which calls run. */
+const passOver = (...names: string[]): object => Object.fromEntries(names.map((name) => [name, {}]));
+const former = (min: number, ...replacedBy: string[]): Rule => ({ schema: wholeNumber(min), replacedBy });
+
+const COMMON = {
   baseConfig: { schema: nonEmptyText },
-  eventConsumerBufferSize: NO_BEARING,
-  writableStackTraceEnabled: NO_BEARING,
+  ...passOver('eventConsumerBufferSize', 'writableStackTraceEnabled', 'registerHealthIndicator'),
+};
+const FAILS_HEALTH: Rule = {
+  unsupported: 'Name the compartments that may fail a health check in the option critical of isHealthy.',
+  unless: /^false$/i,
 };
 const SLOW_CALLS: Rule = {
   unsupported: 'The breaker counts failures only. Set maxCallDuration to make a slow call fail.',
@@ -60,17 +58,17 @@ export const RULES = {
     ...COMMON,
     maxConcurrentCalls: { schema: wholeNumber(0) },
     maxWaitDuration: { schema: springDuration(0) },
+    maxConcurrentCall: former(0, 'maxConcurrentCalls'),
+    maxWaitTime: former(0, 'maxWaitDuration'),
     // Waiters always start in order, which either value allows.
-    fairCallHandlingEnabled: NO_BEARING,
+    ...passOver('fairCallHandlingEnabled'),
   },
   'thread-pool-bulkhead': {
     ...COMMON,
     maxThreadPoolSize: { schema: wholeNumber(1) },
     coreThreadPoolSize: { schema: wholeNumber(1) },
     queueCapacity: { schema: wholeNumber(0) },
-    keepAliveDuration: NO_BEARING,
-    // A call keeps its own async context without help.
-    contextPropagators: NO_BEARING,
+    ...passOver('keepAliveDuration', 'keepAliveTime', 'contextPropagators'),
   },
   circuitbreaker: {
     ...COMMON,
@@ -86,6 +84,9 @@ export const RULES = {
     minimumNumberOfCalls: { schema: wholeNumber(1) },
     waitDurationInOpenState: { schema: springDuration(1) },
     permittedNumberOfCallsInHalfOpenState: { schema: wholeNumber(1) },
+    ringBufferSizeInClosedState: former(1, 'slidingWindowSize', 'minimumNumberOfCalls'),
+    ringBufferSizeInHalfOpenState: former(1, 'permittedNumberOfCallsInHalfOpenState'),
+    waitInterval: former(1, 'waitDurationInOpenState'),
     slowCallRateThreshold: SLOW_CALLS,
     slowCallDurationThreshold: SLOW_CALLS,
     recordExceptions: JAVA_CLASS,
@@ -100,18 +101,27 @@ export const RULES = {
       unless: /^(pt)?0+[a-z]*$/i,
     },
     initialState: { unsupported: 'The breaker starts CLOSED.', unless: /^closed$/i },
-    allowHealthIndicatorToFail: {
-      unsupported: 'Name the compartments that may fail a health check in the option critical of isHealthy.',
-      unless: /^false$/i,
-    },
-    // These three count only with one of the two switches above.
-    exponentialBackoffMultiplier: NO_BEARING,
-    exponentialMaxWaitDurationInOpenState: NO_BEARING,
-    randomizedWaitFactor: NO_BEARING,
+    allowHealthIndicatorToFail: FAILS_HEALTH,
+    // The factors of a backoff count only with one of the two switches above.
+    ...passOver('exponentialBackoffMultiplier', 'exponentialMaxWaitDurationInOpenState'),
+    ...passOver('randomizedWaitFactor', 'ignoreClassBindingExceptions'),
     // With or without a timer, the first call after the wait is a trial.
-    automaticTransitionFromOpenToHalfOpenEnabled: NO_BEARING,
-    registerHealthIndicator: NO_BEARING,
-    ignoreClassBindingExceptions: NO_BEARING,
+    ...passOver('automaticTransitionFromOpenToHalfOpenEnabled'),
+  },
+  ratelimiter: {
+    ...COMMON,
+    limitForPeriod: { schema: wholeNumber(1) },
+    limitRefreshPeriod: { schema: springDuration(1e-6) },
+    timeoutDuration: { schema: springDuration(0) },
+    limitRefreshPeriodInMillis: former(1, 'limitRefreshPeriod'),
+    timeoutInMillis: former(0, 'timeoutDuration'),
+    allowHealthIndicatorToFail: FAILS_HEALTH,
+    ...passOver('subscribeForEvents'),
+  },
+  timelimiter: {
+    ...COMMON,
+    timeoutDuration: { schema: springDuration(1) },
+    ...passOver('cancelRunningFuture'),
   },
 } satisfies Record<string, Record<string, Rule>>;
 

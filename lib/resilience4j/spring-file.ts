@@ -1,5 +1,6 @@
+import { Properties } from 'properties-file/parser';
+import { decode } from 'whatwg-encoding';
 import { BulkheadConfigError } from '../core/config-error.js';
-import { readProperties } from './properties-file.js';
 import type { Property } from './property.js';
 import { readYaml } from './yaml-file.js';
 
@@ -11,14 +12,23 @@ const PROPERTIES_ENTRY = /^\s*\w[^\s:=]*(\s*=|:\S|\s+[^\s:#])/;
 const YAML_PARENT = /^[^=]*:(\s+[&#|>].*)?$/;
 
 /** The documents of a Spring YAML or properties file. */
-export function readSpringFile(contents: string): Property[][] {
+export function readSpringFile(file: string | Uint8Array): Property[][] {
+  const contents = typeof file === 'string' ? file : decode(Buffer.from(file), 'UTF-8');
   if (contents.length > LONGEST_FILE)
     throw new BulkheadConfigError(
       `The file has over ${LONGEST_FILE} characters. Pass only its resilience4j sections.`,
     );
+  if (contents.includes('\0'))
+    throw new BulkheadConfigError('The file is binary, or UTF-16 read as UTF-8. Pass readFileSync(path).');
   // Files that were joined have a byte-order mark each.
   const text = contents.replaceAll('\uFEFF', '').replaceAll(/\r\n?/g, '\n');
-  return isProperties(text) ? readProperties(text) : readYaml(text);
+  try {
+    if (!isProperties(text)) return readYaml(text);
+    // Spring separates documents with `#---`, and joined files have `---`.
+    return text.split(/^[#!]?---[ \t]*$/m).map((document) => new Properties(document).getProperties());
+  } catch (cause) {
+    throw new BulkheadConfigError(`The file cannot be read: ${(cause as Error).message}`, { cause });
+  }
 }
 
 function isProperties(text: string): boolean {

@@ -17,7 +17,7 @@ export interface Resilience4jResult {
 const NO_LIMIT = 2 ** 31 - 1;
 
 export function translate(sections: Sections, onUnsupported: OnUnsupported): Resilience4jResult {
-  const { bulkhead, 'thread-pool-bulkhead': threadPool, circuitbreaker } = sections;
+  const { bulkhead, 'thread-pool-bulkhead': threadPool, circuitbreaker, ratelimiter, timelimiter } = sections;
   const compartments = new Map<string, CompartmentOptions>();
 
   for (const [name, entry] of bulkhead.resolveInstances()) compartments.set(name, fromBulkhead(entry));
@@ -32,44 +32,52 @@ export function translate(sections: Sections, onUnsupported: OnUnsupported): Res
   }
 
   const defaultEntry = bulkhead.resolveDefault();
-  for (const [name, entry] of circuitbreaker.resolveInstances()) {
-    // A breaker alone limits nothing, so it must not pick up our default of 25 slots.
+  const defaults = defaultEntry ? fromBulkhead(defaultEntry) : {};
+  function add(name: string, options: CompartmentOptions): void {
+    // With no bulkhead nothing limits concurrency, so our default of 25 slots must not apply.
     const limits = compartments.get(name) ?? (defaultEntry ? {} : { maxConcurrentCalls: NO_LIMIT });
-    compartments.set(name, { ...limits, circuitBreaker: fromCircuitBreaker(entry) });
+    compartments.set(name, { ...limits, ...options });
   }
 
-  for (const { name, configs, instances } of [threadPool, circuitbreaker])
+  for (const [name, { settings, keys }] of ratelimiter.resolveInstances()) {
+    const { limitForPeriod = 50, limitRefreshPeriod = 0.0005, timeoutDuration = 5000 } = settings;
+    const bulkheadOptions = compartments.get(name) ?? (defaultEntry && defaults);
+    if (!bulkheadOptions) add(name, { maxWaitDuration: timeoutDuration });
+    else if (keys.timeoutDuration && timeoutDuration !== (bulkheadOptions.maxWaitDuration ?? 0))
+      onUnsupported(keys.timeoutDuration, `A call waits once, for as long as the bulkhead ${name} allows.`);
+    // A quota's period is at least 1 ms.
+    const tokens = limitForPeriod / Math.min(1, limitRefreshPeriod);
+    add(name, { quota: { tokens, per: Math.max(1, limitRefreshPeriod) } });
+  }
+  for (const [name, { settings }] of timelimiter.resolveInstances())
+    add(name, { maxCallDuration: settings.timeoutDuration ?? 1000 });
+  for (const [name, entry] of circuitbreaker.resolveInstances())
+    add(name, { circuitBreaker: fromCircuitBreaker(entry) });
+
+  for (const { name, configs, instances } of [threadPool, circuitbreaker, ratelimiter, timelimiter])
     if (configs.has('default') && instances.size === 0)
       onUnsupported(
         `resilience4j.${name}.configs.default`,
         'It applies to names that only the Java code knows. List them under instances.',
       );
 
-  return {
-    defaults: defaultEntry ? fromBulkhead(defaultEntry) : {},
-    compartments: Object.fromEntries(compartments),
-  };
+  return { defaults, compartments: Object.fromEntries(compartments) };
 }
 
-/** Both libraries default to 25 slots and no wait, so what the file leaves out can stay out. */
-function fromBulkhead({ settings: { maxConcurrentCalls, maxWaitDuration } }: Entry): CompartmentOptions {
-  return {
-    ...(maxConcurrentCalls !== undefined && { maxConcurrentCalls }),
-    ...(maxWaitDuration !== undefined && { maxWaitDuration }),
-  };
+/** Both libraries have the same two names and the same defaults, so what the file leaves out can stay out. */
+function fromBulkhead({ settings: { baseConfig: _, ...options } }: Entry): CompartmentOptions {
+  return options;
 }
 
-function fromThreadPool(
-  name: string,
-  { settings, keys }: Entry,
-  onUnsupported: OnUnsupported,
-): CompartmentOptions {
-  const { maxThreadPoolSize = availableParallelism(), coreThreadPoolSize, queueCapacity = 100 } = settings;
+function fromThreadPool(name: string, { settings, keys }: Entry, report: OnUnsupported): CompartmentOptions {
+  const { maxThreadPoolSize = availableParallelism(), queueCapacity = 100 } = settings;
+  const { coreThreadPoolSize = Math.max(1, availableParallelism() - 1) } = settings;
+  const written = keys.coreThreadPoolSize ?? keys.maxThreadPoolSize;
   // Java adds threads beyond the core only once the queue is full, which with no queue is at once.
-  const growsAtOnce = queueCapacity === 0 && (coreThreadPoolSize ?? 0) <= maxThreadPoolSize;
-  if (coreThreadPoolSize !== undefined && coreThreadPoolSize !== maxThreadPoolSize && !growsAtOnce)
-    onUnsupported(
-      keys.coreThreadPoolSize!,
+  const growsAtOnce = queueCapacity === 0 && coreThreadPoolSize <= maxThreadPoolSize;
+  if (written && coreThreadPoolSize !== maxThreadPoolSize && !growsAtOnce)
+    report(
+      written,
       `${name} would run ${maxThreadPoolSize} calls before it queues any, not ${coreThreadPoolSize}. Give coreThreadPoolSize and maxThreadPoolSize one value.`,
     );
   return {

@@ -1,5 +1,4 @@
-import { isScalar, LineCounter, parseAllDocuments, visit, type Document } from 'yaml';
-import { BulkheadConfigError } from '../core/config-error.js';
+import { isScalar, LineCounter, parseAllDocuments, visit } from 'yaml';
 import { describeValue } from '../core/schema.js';
 import type { Property } from './property.js';
 
@@ -22,10 +21,14 @@ export function readYaml(text: string): Property[][] {
     uniqueKeys: false,
   });
 
+  function refuse(offset: number, mistake: string): never {
+    throw new Error(`Line ${lineCounter.linePos(offset).line} ${mistake}.`);
+  }
+
   let nodes = 0;
   function flatten(node: unknown, key: string, depth: number): Property[] {
     if (++nodes > MOST_NODES || depth > DEEPEST)
-      throw new BulkheadConfigError(
+      throw new Error(
         `The YAML expands to over ${MOST_NODES} values or ${DEEPEST} levels. Look for an alias that includes itself.`,
       );
     if (!(node instanceof Map || Array.isArray(node)))
@@ -44,40 +47,20 @@ export function readYaml(text: string): Property[][] {
     const error = document.errors.find(
       ({ code, pos }) => code !== 'BAD_SCALAR_START' || text[pos[0]] !== '@',
     );
-    const mistake = error ? { offset: error.pos[0], cause: error.message } : findRepeatedKey(document);
-    if (mistake)
-      throw new BulkheadConfigError(
-        `Line ${lineCounter.linePos(mistake.offset).line} is not valid YAML: ${mistake.cause}.`,
-      );
+    if (error) refuse(error.pos[0], `is not valid YAML: ${error.message}`);
+    visit(document, {
+      Map(_, { items }) {
+        const seen = new Set<unknown>();
+        for (const key of items.map((item) => item.key).filter((node) => isScalar(node))) {
+          if (seen.has(key.value))
+            refuse(key.range![0], `is wrong: ${describeValue(key.value)} is given twice`);
+          seen.add(key.value);
+        }
+      },
+    });
     const { contents } = document;
     if (documents.length > 1 && isScalar(contents) && contents.value)
-      throw new BulkheadConfigError(
-        `Line ${lineCounter.linePos(contents.range[0]).line} is not a YAML key. If the text mixes YAML and properties, read each on its own.`,
-      );
-    return flatten(resolveAliases(document), '', 0);
+      refuse(contents.range[0], 'is not a YAML key. If the text mixes YAML and properties, read each alone');
+    return flatten(document.toJS({ mapAsMap: true, maxAliasCount: MOST_ALIASES }), '', 0);
   });
-}
-
-function findRepeatedKey(document: Document): { offset: number; cause: string } | undefined {
-  let mistake: { offset: number; cause: string } | undefined;
-  visit(document, {
-    Map(_, map) {
-      const seen = new Set<unknown>();
-      for (const { key } of map.items) {
-        if (!isScalar(key)) continue;
-        if (seen.has(key.value))
-          mistake ??= { offset: key.range![0], cause: `${describeValue(key.value)} is given twice` };
-        seen.add(key.value);
-      }
-    },
-  });
-  return mistake;
-}
-
-function resolveAliases(document: Document): unknown {
-  try {
-    return document.toJS({ mapAsMap: true, maxAliasCount: MOST_ALIASES });
-  } catch (cause) {
-    throw new BulkheadConfigError(`The YAML cannot be read: ${(cause as Error).message}.`, { cause });
-  }
 }

@@ -23,7 +23,7 @@ export interface WorkerBulkheadOptions {
   execArgv?: string[];
   /** A thread that has had no task for this long is stopped. Default `'1m'`. */
   idleTimeout?: Duration;
-  /** How long the pool's own `close` waits for running tasks. Default `'10s'`. */
+  /** How long the pool's own `close` waits for admitted tasks. Default `'10s'`. */
   shutdownTimeout?: Duration;
 }
 

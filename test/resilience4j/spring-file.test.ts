@@ -17,6 +17,10 @@ const orders = (text, options?) => fromResilience4j(text, options).compartments.
 describe('one configuration, however it is written', () => {
   it.each([
     ['YAML', YAML],
+    ['bytes', new TextEncoder().encode(YAML)],
+    ['UTF-16, as PowerShell saves it', Buffer.from(`\uFEFF${YAML.replaceAll('\n', '\r\n')}`, 'utf16le')],
+    ['big-endian UTF-16', Buffer.from(`\uFEFF${YAML}`, 'utf16le').swap16()],
+    ['a comment in Latin-1', Buffer.from(`# Größe\n${YAML}`, 'latin1')],
     [
       'two joined files, each with a byte-order mark',
       `\uFEFF${YAML.replace('150', '1')}\n---\n\uFEFF${YAML}`,
@@ -162,7 +166,12 @@ describe('a mistake is named', () => {
 
   it.each<[string, any, RegExp]>([
     ['a path', 'config/application.yml', /not its path/],
-    ['a Buffer', Buffer.from(YAML), /takes a string/],
+    ['parsed YAML', { resilience4j: {} }, /takes a file's bytes or text/],
+    [
+      'UTF-16 that was read as UTF-8',
+      Buffer.from(`\uFEFF${YAML}`, 'utf16le').toString(),
+      /UTF-16.*readFileSync\(path\)/,
+    ],
     [
       'a negative limit',
       YAML.replace('150', '-1'),
@@ -172,6 +181,11 @@ describe('a mistake is named', () => {
       'a bad duration',
       YAML.replace('1000ms', 'soon'),
       /OrderService\.maxWaitDuration must be a duration.*'soon'/,
+    ],
+    [
+      'a Windows path that Spring refuses too',
+      `dir=C:\\users\n${ORDERS}.maxConcurrentCalls=1`,
+      /malformed.*users/,
     ],
     ['a list', YAML.replace('150', '[1, 2]'), /must be a single value/],
     ['a tab', YAML.replace('  instances', '\tinstances'), /Line 2 is not valid YAML/],

@@ -92,6 +92,74 @@ describe("resilience4j's own defaults", () => {
   });
 });
 
+describe('a rate limiter and a time limiter', () => {
+  const bulkhead = file('bulkhead.instances.a', 'maxConcurrentCalls=5');
+
+  it('become the quota and maxCallDuration of the compartment of their name', () => {
+    const text =
+      bulkhead +
+      file('ratelimiter', 'configs.default.limitRefreshPeriod=2s', 'instances.a.limit-for-period=10') +
+      file('ratelimiter.instances.a', 'timeoutDuration=0', 'subscribeForEvents=true') +
+      file('timelimiter.instances.a', 'timeoutDuration=3s', 'cancelRunningFuture=true');
+    expect(fromResilience4j(text).compartments).toEqual({
+      a: { maxConcurrentCalls: 5, quota: { tokens: 10, per: 2000 }, maxCallDuration: 3000 },
+    });
+  });
+
+  it("limit no concurrency alone, and have resilience4j's defaults", () => {
+    const options = fromResilience4j(
+      file('ratelimiter', 'instances.a=') + file('timelimiter', 'instances.b='),
+    );
+    expect(options.compartments).toEqual({
+      a: { maxConcurrentCalls: 2 ** 31 - 1, maxWaitDuration: 5000, quota: { tokens: 100_000, per: 1 } },
+      b: { maxConcurrentCalls: 2 ** 31 - 1, maxCallDuration: 1000 },
+    });
+    expect(() => new BulkheadRegistry(options)).not.toThrow();
+  });
+
+  it("report a wait for permits that is not the bulkhead's", () => {
+    const { compartments, unsupported } = leniently(
+      bulkhead + file('ratelimiter.instances.a', 'timeoutDuration=1s'),
+    );
+    expect(unsupported).toEqual(['resilience4j.ratelimiter.instances.a.timeoutDuration']);
+    expect(compartments.a.maxWaitDuration).toBeUndefined();
+  });
+});
+
+describe('names from resilience4j 1.x and before', () => {
+  it.each([
+    ['circuitbreaker', 'ringBufferSizeInClosedState=8', ['slidingWindowSize=8']],
+    [
+      'circuitbreaker',
+      'ring-buffer-size-in-closed-state=200',
+      ['slidingWindowSize=200', 'minimumNumberOfCalls=200'],
+    ],
+    ['circuitbreaker', 'ringBufferSizeInHalfOpenState=2', ['permittedNumberOfCallsInHalfOpenState=2']],
+    ['circuitbreaker', 'waitInterval=5000', ['waitDurationInOpenState=5s']],
+    ['bulkhead', 'maxWaitTime=20', ['maxWaitDuration=20ms']],
+    ['bulkhead', 'maxConcurrentCall=3', ['maxConcurrentCalls=3']],
+    ['ratelimiter', 'limitRefreshPeriodInMillis=1000', ['limitRefreshPeriod=1s']],
+    ['ratelimiter', 'timeoutInMillis=0', ['timeoutDuration=0']],
+  ])('%s.%s', (section, former, current) => {
+    expect(
+      fromResilience4j(file(`${section}.${section === 'ratelimiter' ? 'limiters' : 'backends'}.a`, former)),
+    ).toEqual(fromResilience4j(file(`${section}.instances.a`, ...current)));
+  });
+
+  it("give way to today's name beside them, but not to one in a base", () => {
+    const [former, current] = ['ringBufferSizeInClosedState=8', 'slidingWindowSize=20'];
+    const text =
+      file('circuitbreaker.configs.default', 'slidingWindowSize=50') +
+      file('circuitbreaker.instances.a', former, current) +
+      file('circuitbreaker.instances.b', current, former) +
+      file('circuitbreaker.instances.c', former);
+    const windows = Object.values<any>(fromResilience4j(text).compartments).map(
+      ({ circuitBreaker }) => circuitBreaker.slidingWindowSize,
+    );
+    expect(windows).toEqual([20, 20, 8]);
+  });
+});
+
 describe('a setting that cannot be honoured', () => {
   it.each([
     ['circuitbreaker', 'instances.a.slow-call-rate-threshold', '50'],
@@ -101,6 +169,8 @@ describe('a setting that cannot be honoured', () => {
     ['circuitbreaker', 'instances.a.maxWaitDurationInHalfOpenState', '5s'],
     ['circuitbreaker', 'instances.a.initialState', 'DISABLED'],
     ['thread-pool-bulkhead', 'instances.a.coreThreadPoolSize', '9999'],
+    ['thread-pool-bulkhead', 'instances.a.maxThreadPoolSize', '9999'],
+    ['ratelimiter', 'instances.a.limitPerPeriod', '5'],
     ['bulkhead', 'instances.a.maxConcurentCalls', '5'],
     ['bulkhead', 'instance.a.maxConcurrentCalls', '5'],
     ['bulkheads', 'instances.a.maxConcurrentCalls', '5'],
@@ -199,6 +269,12 @@ describe('in a registry', () => {
       ),
       4,
       196,
+    ],
+    [
+      'a rate limiter',
+      file('ratelimiter.instances.a', 'limitForPeriod=30', 'limitRefreshPeriod=1d', 'timeoutDuration=0'),
+      30,
+      170,
     ],
     ['a breaker alone', file('circuitbreaker', 'instances.a='), 200, 0],
     [
