@@ -81,7 +81,10 @@ class MySqlCheckout<Connection> implements Checkout<Connection> {
   }
 
   release(): Promise<void> | undefined {
-    if (this.mustDiscard) return void this.discard();
+    if (this.mustDiscard) {
+      this.discard();
+      return undefined;
+    }
     this.core.off('error', this.onBroken).release();
     // With resetOnRelease, the pool has just sent a command, and takes the connection back when that ends.
     const { _command: reset } = this.core;
@@ -108,7 +111,7 @@ class MySqlCheckout<Connection> implements Checkout<Connection> {
       // Work that releases out of habit must not hand the connection on while its slot is still taken.
       release: () => {},
       end: (callback?: () => void) => (this.isRevoked ? callback?.() : core.end.call(view, callback)),
-      destroy: () => void (this.isRevoked || core.destroy()),
+      destroy: () => (this.isRevoked ? undefined : core.destroy()),
     });
     return view;
   }

@@ -65,8 +65,8 @@ export function translate(sections: Sections, onUnsupported: OnUnsupported): Res
 }
 
 /** Both libraries have the same two names and the same defaults, so what the file leaves out can stay out. */
-function fromBulkhead({ settings: { baseConfig: _, ...options } }: Entry): CompartmentOptions {
-  return options;
+function fromBulkhead({ settings }: Entry): CompartmentOptions {
+  return Object.fromEntries(Object.entries(settings).filter(([name]) => name !== 'baseConfig'));
 }
 
 function fromThreadPool(name: string, { settings, keys }: Entry, report: OnUnsupported): CompartmentOptions {

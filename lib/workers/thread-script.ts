@@ -48,7 +48,8 @@ async function serveTasks(load: <T>(url: string) => Promise<T>, packError: typeo
     } catch {
       exported = await load(pathToFileURL(filename).href);
     }
-    const task = await (exported[exportName] ?? (exportName === 'default' ? exported : undefined));
+    const found: unknown = exported[exportName] ?? (exportName === 'default' ? exported : undefined);
+    const task: unknown = await found;
     if (typeof task === 'function') return task as Task;
     throw new Error(`No handler function exported as '${exportName}'. Check exportName.`);
   }

@@ -29,7 +29,7 @@ async function dependency(name: string, answer: RequestListener) {
         const { statusCode, body } = await pool.request({ method: 'GET', path: '/', signal: permit.signal });
         if (statusCode < 400) return body.json();
         await body.dump();
-        throw new Error(`${name} answered ${statusCode}.`);
+        throw Object.assign(new Error(`${name} answered ${statusCode}.`), { statusCode });
       },
       { signal },
     );

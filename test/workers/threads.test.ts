@@ -32,8 +32,6 @@ describe('the number of threads', () => {
     expect([seen.started(), seen.peak(), threads.started()]).toEqual([25, cores, cores]);
   });
 
-  it.todo('is 25 where maxConcurrentCalls is written as 25');
-
   it('follows resize up, down and to 0', async () => {
     const threads = watchThreads();
     const { pool, compartment } = setUp({ maxWaitDuration: '1m' });
