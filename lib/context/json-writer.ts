@@ -1,4 +1,5 @@
 import { EventEmitter } from 'node:events';
+import { IncomingMessage } from 'node:http';
 import { types } from 'node:util';
 import { holdsHeaders, isCredential, isCredentialHeader, MASK } from './credentials.js';
 import { errorText, isError } from './error-text.js';
@@ -47,6 +48,11 @@ export class JsonWriter {
     if (Array.isArray(data)) return yield* this.writeArray(data, amongHeaders);
     if (Object.getPrototypeOf(data) !== Object.prototype) {
       if (isError(data)) return this.withhold(errorText(data));
+      if (data instanceof IncomingMessage) {
+        this.withheld = true;
+        const { statusCode, headers, body } = data as IncomingMessage & { body?: unknown };
+        return yield* this.writeObject({ statusCode, headers, body }, false);
+      }
       // The fields of a socket, a stream or a client are its inner state, raw requests included.
       if (data instanceof EventEmitter) return this.withhold(label(data));
       if (types.isBoxedPrimitive(data)) return primitive(data.valueOf());

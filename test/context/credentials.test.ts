@@ -111,6 +111,10 @@ describe('a value for a model', () => {
     });
   });
 
+  it("keeps the status and body of a response that is Node's own stream", async () => {
+    expect(JSON.parse(await textOf([await viaGot()]))).toMatchObject([{ statusCode: 200, body: 'the body' }]);
+  });
+
   it("keeps an error's code, stack and causes in the artifact of a failed report", async () => {
     const error = new Error('No invoice', { cause: await caught(viaAxios('fail')) });
     const report = await setUp()
