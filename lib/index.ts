@@ -1,22 +1,34 @@
-export type { MapOptions } from './core/backpressure.js';
+export type { MapOptions } from './core/map.js';
 export { Compartment } from './core/compartment.js';
-export { BulkheadConfigError } from './core/config-error.js';
-export type { Duration } from './core/duration.js';
-export type { BulkheadEvent } from './core/events.js';
-export { BulkheadFullException, BulkheadTimeoutException, type RejectionReason } from './core/exceptions.js';
-export type { LeaseRequest, LeaseResult, LeaseStore } from './core/lease-store.js';
-export type { BulkheadRegistryOptions, CallOptions, CompartmentOptions, Priority } from './core/options.js';
-export type { Permit } from './core/permit.js';
+export { BulkheadConfigError } from './core/model/config-error.js';
+export type { Duration } from './core/model/duration.js';
+export type { BulkheadEvent } from './core/model/events.js';
+export {
+  BulkheadFullException,
+  BulkheadTimeoutException,
+  type RejectionReason,
+} from './core/model/exceptions.js';
+export type { LeaseRequest, LeaseResult, LeaseStore } from './core/model/lease-store.js';
+export type {
+  BulkheadRegistryOptions,
+  CallOptions,
+  CompartmentChanges,
+  CompartmentOptions,
+  Priority,
+} from './core/model/options.js';
+export type { Permit } from './core/model/permit.js';
 export { BulkheadRegistry } from './core/registry.js';
-export type { CompartmentStatus } from './core/status.js';
-export { BulkheadSignal } from './nest/bulkhead-signal.decorator.js';
-export { Bulkhead } from './nest/bulkhead.decorator.js';
+export type { CompartmentStatus } from './core/model/status.js';
+export { BulkheadSignal } from './nest/decorators/bulkhead-signal.decorator.js';
+export { Bulkhead } from './nest/decorators/bulkhead.decorator.js';
 export { BulkheadInterceptor } from './nest/bulkhead.interceptor.js';
 export { BulkheadModule } from './nest/bulkhead.module.js';
-export { InjectCompartment } from './nest/inject-compartment.decorator.js';
+export { InjectCompartment } from './nest/decorators/inject-compartment.decorator.js';
 export type {
   BulkheadModuleAsyncOptions,
   BulkheadModuleOptions,
   BulkheadOptions,
   BulkheadOptionsFactory,
+  Classifier,
+  Fallback,
 } from './nest/options.js';

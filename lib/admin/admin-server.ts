@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
-import { BulkheadConfigError } from '../core/config-error.js';
+import { BulkheadConfigError } from '../core/model/config-error.js';
 import type { BulkheadRegistry } from '../core/registry.js';
 import { History } from './history.js';
 import { parseAdminOptions, type AdminSettings, type BulkheadAdminOptions } from './options.js';

@@ -9,7 +9,7 @@ import {
   type OnApplicationShutdown,
 } from '@nestjs/common';
 import type { ContextBulkhead } from '../context/index.js';
-import { BulkheadConfigError } from '../core/config-error.js';
+import { BulkheadConfigError } from '../core/model/config-error.js';
 import type { BulkheadRegistry } from '../core/registry.js';
 import { CONTEXT_BULKHEAD, REGISTRY } from '../nest/tokens.js';
 import { BulkheadAdminServer } from './admin-server.js';

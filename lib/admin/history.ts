@@ -1,6 +1,6 @@
-import type { RejectionReason } from '../core/exceptions.js';
+import type { RejectionReason } from '../core/model/exceptions.js';
 import type { BulkheadRegistry } from '../core/registry.js';
-import type { CompartmentStatus } from '../core/status.js';
+import type { CompartmentStatus } from '../core/model/status.js';
 
 const STEP_MS = 5000;
 const STEPS = 60;

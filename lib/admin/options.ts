@@ -1,7 +1,7 @@
 import * as v from 'valibot';
 import type { ContextBulkhead } from '../context/index.js';
-import { BulkheadConfigError } from '../core/config-error.js';
-import { flag, nonEmptyText, numeric, optionsObject, parseOptions } from '../core/schema.js';
+import { BulkheadConfigError } from '../core/model/config-error.js';
+import { flag, nonEmptyText, numeric, optionsObject, parseOptions } from '../core/config/schema.js';
 import { isLoopback } from './loopback.js';
 
 /** Where the admin server listens, and who may use it. */

@@ -1,6 +1,6 @@
 import type { IncomingMessage } from 'node:http';
 import { json } from 'node:stream/consumers';
-import { nonEmptyText, optionsObject, parseOptions, wholeNumber } from '../core/schema.js';
+import { nonEmptyText, optionsObject, parseOptions, wholeNumber } from '../core/config/schema.js';
 import { Refusal } from './refusal.js';
 
 const MAX_BODY_BYTES = 4096;

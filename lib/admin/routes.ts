@@ -1,6 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import { hostname } from 'node:os';
-import { didYouMean } from '../core/nearest-name.js';
+import { didYouMean } from '../core/config/did-you-mean.js';
+import { definedLimitOf } from '../core/extension.js';
 import type { BulkheadRegistry } from '../core/registry.js';
 import { Access } from './access.js';
 import type { History } from './history.js';
@@ -49,7 +50,7 @@ export class Routes {
 
   private status(): object {
     const compartments = Object.entries(this.registry.status({ partitions: true })).map(([name, status]) => {
-      const configuredCalls = this.registry.get(name).admission.settings.maxConcurrentCalls;
+      const configuredCalls = definedLimitOf(this.registry.get(name));
       return [name, { ...status, configuredCalls, recent: this.history.recent(name, status) }] as const;
     });
     return {

@@ -1,6 +1,6 @@
 // Parsers for the values of flags. Commander puts the flag and its value in front of each message.
 import { InvalidArgumentError } from 'commander';
-import { toMilliseconds } from '../core/duration.js';
+import { toMilliseconds } from '../core/model/duration.js';
 
 const SECONDS_IN = { s: 1, sec: 1, second: 1, m: 60, min: 60, minute: 60, h: 3600, hour: 3600 };
 

@@ -1,8 +1,8 @@
 import type { Compartment } from '../core/compartment.js';
-import { BulkheadConfigError } from '../core/config-error.js';
-import type { CallOptions } from '../core/options.js';
-import type { Grant, Permit } from '../core/permit.js';
-import { describeValue } from '../core/schema.js';
+import { BulkheadConfigError } from '../core/model/config-error.js';
+import { checkCompartment, type ActivePermit } from '../core/extension.js';
+import type { CallOptions } from '../core/model/options.js';
+import type { Permit } from '../core/model/permit.js';
 import { checkIn, within, type OpenTransaction } from './check-in.js';
 import type { Checkout, Driver } from './driver.js';
 import { mySqlDriver, type MySqlPool } from './mysql.js';
@@ -20,11 +20,7 @@ export class ConnectionBulkhead<Connection> {
     readonly compartment: Compartment,
     pool: PostgresPool<Connection> | MySqlPool<Connection>,
   ) {
-    if (compartment?.admission === undefined) {
-      throw new BulkheadConfigError(
-        `ConnectionBulkhead needs a compartment, such as registry.get(name), but got ${describeValue(compartment)}.`,
-      );
-    }
+    checkCompartment(compartment, 'ConnectionBulkhead');
     this.driver = driverFor(pool, compartment.name);
     watchForOverbooking(compartment, this.driver);
   }
@@ -34,10 +30,13 @@ export class ConnectionBulkhead<Connection> {
    * Once `work` has ended, what it was lent refuses queries.
    */
   use<T>(work: (connection: Connection, permit: Permit) => T, call?: CallOptions): Promise<Awaited<T>> {
-    return this.compartment.execute((permit) => this.lend(work, permit as Grant), call);
+    return this.compartment.execute((permit) => this.lend(work, permit as ActivePermit), call);
   }
 
-  private async lend<T>(work: (connection: Connection, permit: Permit) => T, permit: Grant): Promise<T> {
+  private async lend<T>(
+    work: (connection: Connection, permit: Permit) => T,
+    permit: ActivePermit,
+  ): Promise<T> {
     const checkout = await this.driver.checkOut();
     let result: T;
     try {
@@ -64,9 +63,12 @@ export class ConnectionBulkhead<Connection> {
 }
 
 /** The slot stays taken until the connection is back, even if the caller has had its answer. */
-function checkInWithSlot(checkout: Checkout<unknown>, permit: Grant): Promise<OpenTransaction | undefined> {
+function checkInWithSlot(
+  checkout: Checkout<unknown>,
+  permit: ActivePermit,
+): Promise<OpenTransaction | undefined> {
   permit.retain();
-  return checkIn(checkout).finally(() => permit.letGo());
+  return checkIn(checkout).finally(() => permit.unref());
 }
 
 function driverFor<Connection>(

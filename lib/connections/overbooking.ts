@@ -1,6 +1,6 @@
 import { Logger } from '@nestjs/common';
 import type { Compartment } from '../core/compartment.js';
-import type { Limits } from '../core/limits.js';
+import { lineageOf, observe, type Level } from '../core/extension.js';
 import type { Driver } from './driver.js';
 
 const logger = new Logger('Bulkhead');
@@ -22,15 +22,15 @@ class Bookings {
   add(compartment: Compartment): void {
     if (this.compartments.has(compartment)) return;
     this.compartments.add(compartment);
-    compartment.admission.surroundings.changes.observable.subscribe({
-      next: ({ type }) => type === 'resized' && this.check(),
-      complete: () => this.compartments.delete(compartment),
+    observe(compartment, {
+      onChange: ({ type }) => type === 'resized' && this.check(),
+      onClose: () => this.compartments.delete(compartment),
     });
     this.check();
   }
 
   private check(): void {
-    const users = [...this.compartments].map(({ admission }) => admission.limits);
+    const users = [...this.compartments].map((compartment) => lineageOf(compartment)[0]!);
     const demand = demandBelow(undefined, users);
     if (demand > this.size && demand > this.lastDemand) {
       const names = users.map(({ name }) => `'${name}'`).join(', ');
@@ -45,14 +45,19 @@ class Bookings {
 }
 
 /** The most calls that `users` can run at once among the children of `parent`, each held to its own limit. */
-function demandBelow(parent: Limits | undefined, users: Limits[]): number {
-  const children = new Set(users.flatMap(lineage).filter((limits) => limits.parent === parent));
+function demandBelow(parent: Level | undefined, users: Level[]): number {
+  const children = new Set(users.flatMap(lineage).filter((level) => level.parent === parent));
   return [...children].reduce(
-    (sum, child) => sum + Math.min(child.max, users.includes(child) ? Infinity : demandBelow(child, users)),
+    (sum, child) =>
+      sum +
+      Math.min(
+        child.settings.maxConcurrentCalls,
+        users.includes(child) ? Infinity : demandBelow(child, users),
+      ),
     0,
   );
 }
 
-function lineage(limits: Limits): Limits[] {
-  return limits.parent === undefined ? [limits] : [limits, ...lineage(limits.parent)];
+function lineage(level: Level): Level[] {
+  return level.parent === undefined ? [level] : [level, ...lineage(level.parent)];
 }

@@ -1,5 +1,5 @@
 import type { Observable } from 'rxjs';
-import { nonEmptyText, parseOptions } from '../core/schema.js';
+import { nonEmptyText, parseOptions } from '../core/config/schema.js';
 import { agentOptions, type AgentOptions } from './agent/agent-options.js';
 import { ContextAgent } from './agent/context-agent.js';
 import { artifactTools, type ArtifactTools } from './artifacts/artifact-tools.js';

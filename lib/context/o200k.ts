@@ -1,4 +1,4 @@
-import { BulkheadConfigError } from '../core/config-error.js';
+import { BulkheadConfigError } from '../core/model/config-error.js';
 import { TokenMeter } from './token-meter.js';
 
 let loading: Promise<TokenMeter> | undefined;

@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { callback, nonEmptyText, optionsObject, wholeNumber } from '../core/schema.js';
+import { callback, nonEmptyText, optionsObject, wholeNumber } from '../core/config/schema.js';
 import type { ArtifactStore } from './artifacts/artifact-store.js';
 import type { CountTokens } from './token-meter.js';
 

@@ -1,4 +1,4 @@
-import { BulkheadConfigError } from '../core/config-error.js';
+import { BulkheadConfigError } from '../core/model/config-error.js';
 import type { ArtifactStore } from './artifacts/artifact-store.js';
 import { Origins } from './artifacts/origins.js';
 import { maskHeaders } from './credentials.js';

@@ -1,5 +1,5 @@
-import { BulkheadConfigError } from '../core/config-error.js';
-import { describeValue } from '../core/schema.js';
+import { BulkheadConfigError } from '../core/model/config-error.js';
+import { describeValue } from '../core/util/describe-value.js';
 import type { Steps } from './pacing.js';
 import { detached, safeCut } from './text.js';
 

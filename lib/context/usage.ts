@@ -1,4 +1,4 @@
-import { EventStream } from '../core/event-stream.js';
+import { EventStream } from './event-stream.js';
 import type { AgentStatus, ContextEvent, ContextStatus, ToolStatus } from './context-events.js';
 import { clip, detached } from './text.js';
 

@@ -1,38 +1,43 @@
 import { isObservable, type Observable } from 'rxjs';
-import type { Admission } from './admission.js';
-import { mapIterable, mapObservable, type MapOptions, type Pipeline } from './backpressure.js';
-import { toCall, type Call } from './call.js';
-import { BulkheadConfigError } from './config-error.js';
-import { isRejection } from './exceptions.js';
-import { run } from './execution.js';
-import { nest } from './nesting.js';
-import type { CallOptions } from './options.js';
-import type { Permit } from './permit.js';
-import { optionsObject, parseOptions, wholeNumber } from './schema.js';
-import { snapshot } from './snapshot.js';
-import type { CompartmentStatus, StatusOptions } from './status.js';
-import type { Start } from './waiter.js';
+import { ActivePermit } from './admission/active-permit.js';
+import { noteRefusedAtOnce, submit, tryTake } from './admission/admit.js';
+import { buildCall } from './admission/build-call.js';
+import type { CompartmentTree } from './admission/compartment-tree.js';
+import type { CompartmentNode } from './admission/node.js';
+import { statusOf } from './admission/status.js';
+import { BulkheadConfigError } from './model/config-error.js';
+import { mapIterable, mapObservable, type MapOptions } from './map.js';
+import type { CallOptions, CompartmentChanges } from './model/options.js';
+import type { Permit } from './model/permit.js';
+import { optionsObject, parseOptions, wholeNumber } from './config/schema.js';
+import type { CompartmentStatus, StatusOptions } from './model/status.js';
 
 const resizeSchema = optionsObject({ maxConcurrentCalls: wholeNumber(0) });
 
-const handOver = (permit: Permit): Permit => permit;
+function handOver(permit: ActivePermit): Permit {
+  permit.call.group?.acquired.add(permit);
+  return permit;
+}
 
 /** A named share of capacity, with a bounded queue. Get one from a `BulkheadRegistry` or with `@InjectCompartment`. */
 export class Compartment {
   readonly name: string;
   /** @internal */
-  admission: Admission;
+  readonly node: CompartmentNode;
+  /** @internal */
+  readonly tree: CompartmentTree;
 
   /** @internal */
-  constructor(admission: Admission) {
-    this.name = admission.limits.name;
-    this.admission = admission;
+  constructor(node: CompartmentNode, tree: CompartmentTree) {
+    this.name = node.name;
+    this.node = node;
+    this.tree = tree;
   }
 
   /** Runs `work` in a slot, synchronously if there is room. Rejects with `BulkheadFullException` if it is refused. */
   execute<T>(work: (permit: Permit) => T, call?: CallOptions): Promise<Awaited<T>> {
     try {
-      return this.submit(toCall(call), work, true) as Promise<Awaited<T>>;
+      return submit(this.node, buildCall(this.node, call), work, true) as Promise<Awaited<T>>;
     } catch (error) {
       return Promise.reject(error);
     }
@@ -40,29 +45,27 @@ export class Compartment {
 
   /** Takes a slot, waiting if the options allow it. Release the permit when the work ends. */
   async acquire(call?: CallOptions): Promise<Permit> {
-    return this.submit(toCall(call), handOver, false);
+    return submit(this.node, buildCall(this.node, call), handOver, false);
   }
 
   /** Takes a slot if one is free now, and otherwise counts a rejection. Not for compartments with a cluster limit. */
   tryAcquire(call?: CallOptions): Permit | undefined {
-    const { admission } = this;
-    if (admission.uses.cluster) {
+    const { node } = this;
+    // By the settings, so that what works in observe mode also works once it is enforced.
+    if (node.lineage.some(({ settings }) => settings.cluster !== undefined)) {
       throw new BulkheadConfigError(
         `tryAcquire cannot ask the store for the cluster limit of '${this.name}'. Use acquire or execute.`,
       );
     }
-    const checked = nest(admission, toCall(call));
-    if (checked.cancellation?.aborted) {
-      admission.ledger.cancelled(checked);
-      return undefined;
+    const checked = buildCall(node, call, { hasFallback: true });
+    const attempt = checked.cancellation?.aborted ? undefined : tryTake(node, checked);
+    if (attempt instanceof ActivePermit) {
+      attempt.begin();
+      return handOver(attempt);
     }
-    const attempt = admission.tryTake(checked);
-    if (typeof attempt === 'string') {
-      admission.ledger.refusedAtOnce(checked, attempt);
-      return undefined;
-    }
-    attempt.begin();
-    return attempt;
+    if (attempt === undefined) node.counters.cancelled(checked);
+    else noteRefusedAtOnce(node, checked, attempt);
+    return undefined;
   }
 
   /** Runs `work` for each item of an Observable, and emits the results as they finish. Items wait in the queue. */
@@ -80,59 +83,30 @@ export class Compartment {
   map<Item, Result>(
     source: Observable<Item> | Iterable<Item> | AsyncIterable<Item>,
     work: (item: Item, permit: Permit) => Result | PromiseLike<Result>,
-    { classify, onRejected }: MapOptions<Item> = {},
+    options: MapOptions<Item> = {},
   ): Observable<Result> | AsyncGenerator<Result, void, undefined> {
-    const pipeline: Pipeline<Item, Result> = {
-      work,
-      callFor: (item) => toCall(classify?.(item)),
-      execute: (start, call) => this.submit(call, start, true) as Promise<Result>,
-      divert: (item, error) => {
-        if (onRejected === undefined || !isRejection(error)) return false;
-        onRejected(item, error);
-        return error.reason !== 'closed';
-      },
-    };
     return isObservable(source)
-      ? mapObservable(source as Observable<Item>, pipeline)
-      : mapIterable(source, pipeline);
+      ? mapObservable(this.node, source as Observable<Item>, work, options)
+      : mapIterable(this.node, source, work, options);
   }
 
   /** Changes the limit, also to 0. Running calls finish, and waiters start as room appears. */
   resize(options: { maxConcurrentCalls: number | string }): void {
-    const { maxConcurrentCalls } = parseOptions(resizeSchema, options, `${this.name}.resize`);
-    this.admission.surroundings.announce({ type: 'resized', compartment: this.name, maxConcurrentCalls });
-    this.admission.resize(maxConcurrentCalls);
-  }
-
-  status(options?: StatusOptions): CompartmentStatus {
-    return snapshot(this.admission, options);
+    this.tree.resize(
+      this.node,
+      parseOptions(resizeSchema, options, `${this.name}.resize`).maxConcurrentCalls,
+    );
   }
 
   /**
-   * The one way in. With room, it returns what `start` returns; otherwise a promise of that.
-   * @internal
+   * Changes options in place, all or nothing. Waiters, running calls, totals, spent quota and an open breaker stay.
+   * `parent`, `mode` and `reentrant` cannot change; of `cluster`, only its numbers can.
    */
-  submit<T>(asked: Call, start: Start<T>, releasesItself: boolean): T | Promise<Awaited<T>> {
-    const permit = asked.cancellation?.aborted ? undefined : this.admission.admitQuietly(asked);
-    if (permit === undefined) return this.submitByAllRules(asked, start, releasesItself);
-    return releasesItself ? run(permit, start) : start(permit);
+  configure(options: CompartmentChanges): void {
+    this.tree.configure(this.node, options);
   }
 
-  private submitByAllRules<T>(
-    asked: Call,
-    start: Start<T>,
-    releasesItself: boolean,
-  ): T | Promise<Awaited<T>> {
-    const { admission } = this;
-    const call = admission.uses.reentrancy && asked.enclosing === undefined ? nest(admission, asked) : asked;
-    if (call.cancellation?.aborted) {
-      admission.ledger.cancelled(call);
-      return Promise.reject(call.cancellation.reason);
-    }
-    const attempt = admission.tryTake(call);
-    if (typeof attempt === 'string' || admission.uses.cluster)
-      return admission.defer(call, attempt, start, releasesItself);
-    attempt.begin();
-    return releasesItself ? run(attempt, start) : start(attempt);
+  status(options?: StatusOptions): CompartmentStatus {
+    return statusOf(this.node, options);
   }
 }

@@ -1,12 +1,12 @@
 import { Inject, Injectable, Optional } from '@nestjs/common';
 import * as v from 'valibot';
 import type { ContextBulkhead } from '../context/index.js';
-import { BulkheadConfigError } from '../core/config-error.js';
-import type { Duration } from '../core/duration.js';
-import { didYouMean } from '../core/nearest-name.js';
+import { BulkheadConfigError } from '../core/model/config-error.js';
+import type { Duration } from '../core/model/duration.js';
+import { didYouMean } from '../core/config/did-you-mean.js';
 import type { BulkheadRegistry } from '../core/registry.js';
-import { duration, nonEmptyText, optionsObject, parseOptions } from '../core/schema.js';
-import type { CompartmentStatus } from '../core/status.js';
+import { duration, nonEmptyText, optionsObject, parseOptions } from '../core/config/schema.js';
+import type { CompartmentStatus } from '../core/model/status.js';
 import { CONTEXT_BULKHEAD, REGISTRY } from '../nest/tokens.js';
 
 export interface BulkheadHealthOptions {

@@ -7,13 +7,13 @@ import {
   type NestInterceptor,
 } from '@nestjs/common';
 import { Observable } from 'rxjs';
-import { either } from '../core/cancellation.js';
-import { isRejection } from '../core/exceptions.js';
-import { isThenable } from '../core/execution.js';
-import { admit, classify, Refusal, type Verdict } from './calls/admit.js';
-import { Unsubscription } from './calls/as-observable.js';
-import type { Host } from './host.js';
-import { HOST } from './tokens.js';
+import { either } from '../core/util/cancellation.js';
+import { isRejection } from '../core/model/exceptions.js';
+import { isThenable } from '../core/util/promises.js';
+import { admit, classify, Refusal, type AdmitResult } from './runtime/admit.js';
+import { Unsubscription } from './runtime/as-observable.js';
+import type { BulkheadRuntime } from './runtime/bulkhead-runtime.js';
+import { RUNTIME } from './tokens.js';
 import { httpCallerOf } from './transports/http.js';
 
 /**
@@ -22,15 +22,15 @@ import { httpCallerOf } from './transports/http.js';
  */
 @Injectable()
 export class BulkheadInterceptor implements NestInterceptor {
-  @Optional() @Inject(HOST) private readonly host?: Host;
+  @Optional() @Inject(RUNTIME) private readonly runtime?: BulkheadRuntime;
 
   intercept(context: ExecutionContext, next: CallHandler): Observable<unknown> {
     const plan =
-      context.getType() === 'http' && this.host?.isHost === true
-        ? this.host.planOfHandler(context.getClass(), context.getHandler())
+      context.getType() === 'http' && this.runtime?.isRuntime === true
+        ? this.runtime.planOfHandler(context.getClass(), context.getHandler())
         : undefined;
     if (plan === undefined) return next.handle();
-    const { tickets } = this.host!;
+    const { tickets } = this.runtime!;
     const caller = httpCallerOf(context, plan.method.key);
     // Listed twice, as globally and on the route, it would overwrite its own ticket and lose that slot.
     if (tickets.has(caller.response, plan)) return next.handle();
@@ -38,7 +38,7 @@ export class BulkheadInterceptor implements NestInterceptor {
     return new Observable((subscriber) => {
       const left = new Unsubscription();
       let waiting = true;
-      const proceed = (verdict: Verdict): void => {
+      const proceed = (verdict: AdmitResult): void => {
         waiting = false;
         // A fallback needs the method's arguments, so for one the refusal travels on through the pipes.
         if (verdict instanceof Refusal && verdict.fallback === undefined) {
@@ -72,6 +72,7 @@ export class BulkheadInterceptor implements NestInterceptor {
         plan.steps,
         classify(plan, true, () => context),
         either(caller, left),
+        true,
       );
       if (isThenable(verdict)) void verdict.then(proceed);
       else proceed(verdict);

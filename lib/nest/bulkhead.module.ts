@@ -7,16 +7,16 @@ import {
   type Provider,
 } from '@nestjs/common';
 import { ApplicationConfig, ModuleRef, ModulesContainer } from '@nestjs/core';
-import { BulkheadConfigError } from '../core/config-error.js';
+import { BulkheadConfigError } from '../core/model/config-error.js';
 import { BulkheadRegistry } from '../core/registry.js';
 import { BulkheadFilter } from './bulkhead.filter.js';
-import { ChangeLog } from './change-log.js';
-import { Host } from './host.js';
-import { compartmentProviders } from './inject-compartment.decorator.js';
+import { ChangeLog } from './runtime/change-log.js';
+import { BulkheadRuntime } from './runtime/bulkhead-runtime.js';
+import { compartmentProviders } from './decorators/inject-compartment.decorator.js';
 import type { BulkheadModuleAsyncOptions, BulkheadModuleOptions, BulkheadOptionsFactory } from './options.js';
-import { Container } from './startup/container.js';
-import { Startup } from './startup/startup.js';
-import { HOST, REGISTRY } from './tokens.js';
+import { Container } from './discovery/container.js';
+import { Startup } from './discovery/startup.js';
+import { RUNTIME, REGISTRY } from './tokens.js';
 import { connectTransports } from './transports/connect.js';
 
 const OPTIONS = Symbol('BulkheadModuleOptions');
@@ -25,7 +25,7 @@ const OPTIONS = Symbol('BulkheadModuleOptions');
 @Module({})
 export class BulkheadModule implements OnModuleInit, OnApplicationShutdown {
   @Inject(Startup) private readonly startup!: Startup;
-  @Inject(HOST) private readonly host!: Host;
+  @Inject(RUNTIME) private readonly runtime!: BulkheadRuntime;
 
   static forRoot(options: BulkheadModuleOptions = {}): DynamicModule {
     return rootModule([{ provide: OPTIONS, useValue: options }]);
@@ -41,7 +41,7 @@ export class BulkheadModule implements OnModuleInit, OnApplicationShutdown {
 
   async onApplicationShutdown(): Promise<void> {
     await this.startup.registry.close();
-    await this.host.events?.close();
+    await this.runtime.events?.close();
   }
 }
 
@@ -54,11 +54,11 @@ function rootModule(optionsSource: Provider[], imports: DynamicModule['imports']
     get providers(): Provider[] {
       return [
         ...optionsSource,
-        { provide: HOST, useFactory: () => new Host() },
+        { provide: RUNTIME, useFactory: () => new BulkheadRuntime() },
         {
           provide: Startup,
           useFactory: start,
-          inject: [OPTIONS, HOST, ModulesContainer, ApplicationConfig, ModuleRef],
+          inject: [OPTIONS, RUNTIME, ModulesContainer, ApplicationConfig, ModuleRef],
         },
         { provide: REGISTRY, useFactory: ({ registry }: Startup) => registry, inject: [Startup] },
         { provide: BulkheadRegistry, useExisting: REGISTRY },
@@ -66,14 +66,14 @@ function rootModule(optionsSource: Provider[], imports: DynamicModule['imports']
       ];
     },
     get exports(): DynamicModule['exports'] {
-      return [HOST, REGISTRY, BulkheadRegistry, ...compartmentProviders().map(({ provide }) => provide)];
+      return [RUNTIME, REGISTRY, BulkheadRegistry, ...compartmentProviders().map(({ provide }) => provide)];
     },
   };
 }
 
 async function start(
   options: BulkheadModuleOptions,
-  host: Host,
+  runtime: BulkheadRuntime,
   modules: ModulesContainer,
   config: ApplicationConfig,
   moduleRef: ModuleRef,
@@ -84,11 +84,11 @@ async function start(
       'BulkheadModule is imported more than once. It is global: keep one forRoot, in the root module.',
     );
   }
-  const startup = new Startup(options, host, container);
+  const startup = new Startup(options, runtime, container);
   // Nest asks the last filter first, so as an APP_FILTER ours could come before the user's.
   config.getGlobalFilters().unshift(new BulkheadFilter(moduleRef));
   new ChangeLog(startup.registry).start();
-  await connectTransports(container.knownClasses, host, modules, moduleRef);
+  await connectTransports(container.knownClasses, runtime, modules, moduleRef);
   return startup;
 }
 

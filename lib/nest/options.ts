@@ -1,8 +1,15 @@
 import type { ExecutionContext, FactoryProvider, ModuleMetadata, Type } from '@nestjs/common';
 import * as v from 'valibot';
-import type { BulkheadRegistryOptions, CallOptions, CompartmentOptions } from '../core/options.js';
-import { callback, namedEntries, nonEmptyText, oneOf, optionsObject } from '../core/schema.js';
-import { compartmentEntries, compartmentSchema, registryEntries } from '../core/settings.js';
+import type { BulkheadRegistryOptions, CallOptions, CompartmentOptions } from '../core/model/options.js';
+import {
+  callback,
+  namedEntries,
+  nonEmptyText,
+  numeric,
+  oneOf,
+  optionsObject,
+} from '../core/config/schema.js';
+import { compartmentEntries, compartmentSchema, registryEntries } from '../core/config/settings.js';
 
 /** Tells a call's tenant, priority, weight and cost. It runs after guards, and must be synchronous. */
 export type Classifier = (context: ExecutionContext) => CallOptions | undefined;
@@ -16,6 +23,8 @@ export interface BulkheadOptions extends CompartmentOptions {
   name?: string;
   /** A method's name or a function, called with `(...args, error)` in place of a refused call. Default: none. */
   fallback?: string | Fallback;
+  /** The HTTP status of the fallback's answer. Default: the route's own for GET and HEAD, and else the refusal's. */
+  fallbackStatus?: number;
   /** What it returns overrides the module's `classify`, key by key. Default: none. */
   classify?: Classifier;
   /** Says that a provider's method returns an Observable, where its return type does not. */
@@ -48,6 +57,12 @@ export const decoratorSchema = optionsObject({
   ...compartmentEntries,
   name: v.optional(nonEmptyText),
   fallback: v.optional(v.custom<string | Fallback>(isFallback, "must be a method's name or a function")),
+  fallbackStatus: v.optional(
+    numeric(
+      (status) => Number.isInteger(status) && status >= 200 && status < 600,
+      'must be an HTTP status from 200 to 599',
+    ),
+  ),
   classify: v.optional(callback<Classifier>()),
   returns: v.optional(oneOf('observable')),
 });

@@ -6,5 +6,5 @@ export const REGISTRY = Symbol.for('nestjs-bulkhead.registry');
 /** Provides the application's `ContextBulkhead`, if it has one. */
 export const CONTEXT_BULKHEAD = Symbol.for('nestjs-bulkhead.context');
 
-/** Provides the application's `Host`, and is the property through which a guarded instance reaches it. */
-export const HOST = Symbol.for('nestjs-bulkhead.host');
+/** Provides the application's `BulkheadRuntime`, and is the property through which a guarded instance reaches it. */
+export const RUNTIME = Symbol.for('nestjs-bulkhead.runtime');

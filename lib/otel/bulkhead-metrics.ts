@@ -2,8 +2,9 @@ import { createNoopMeter, metrics, type MeterProvider } from '@opentelemetry/api
 import { Subscription } from 'rxjs';
 import * as v from 'valibot';
 import type { ContextBulkhead } from '../context/index.js';
+import { observe } from '../core/extension.js';
 import type { BulkheadRegistry } from '../core/registry.js';
-import { optionsObject, parseOptions } from '../core/schema.js';
+import { optionsObject, parseOptions } from '../core/config/schema.js';
 import { CallInstruments } from './call-instruments.js';
 import { observeCompartments } from './compartment-readings.js';
 import { observeContext } from './context-readings.js';
@@ -40,7 +41,7 @@ export class BulkheadMetrics {
       if (meter === createNoopMeter()) return;
       clearInterval(timer);
       const calls = (this.calls = new CallInstruments(meter));
-      this.running.add(registry.surroundings.listenToHolds(calls.noteHold.bind(calls)));
+      this.running.add(observe(registry, { onHeld: calls.noteHold.bind(calls) }));
       const beforeCollection = (): void => {
         calls.flushHolds();
         calls.startSeries(registry.names);
@@ -53,12 +54,12 @@ export class BulkheadMetrics {
     connect();
 
     this.running.add(
-      registry.surroundings.setbacks.observable.subscribe({
-        next: (event) => {
-          this.calls?.noteSetback(event);
+      observe(registry, {
+        onSlowPathCall: (event) => {
+          this.calls?.noteSlowPathCall(event);
           noteOnSpan(event);
         },
-        complete: () => this.close(),
+        onClose: () => this.close(),
       }),
     );
   }

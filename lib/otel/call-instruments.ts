@@ -1,5 +1,5 @@
 import type { Counter, Histogram, Meter } from '@opentelemetry/api';
-import type { CallEvent } from '../core/events.js';
+import type { CallEvent } from '../core/model/events.js';
 
 const SECONDS = {
   unit: 's',
@@ -57,7 +57,7 @@ export class CallInstruments {
     for (const compartment of compartments) this.timedOut.add(0, { compartment });
   }
 
-  noteSetback(event: CallEvent): void {
+  noteSlowPathCall(event: CallEvent): void {
     const { compartment } = event;
     switch (event.type) {
       case 'timed-out':

@@ -1,8 +1,9 @@
 import type { Meter } from '@opentelemetry/api';
-import type { Admission } from '../core/admission.js';
-import type { CircuitState } from '../core/events.js';
+import type { Compartment } from '../core/compartment.js';
+import type { CircuitState } from '../core/model/events.js';
+import { possibleReasonsOf } from '../core/extension.js';
 import type { BulkheadRegistry } from '../core/registry.js';
-import type { CompartmentStatus } from '../core/status.js';
+import type { CompartmentStatus } from '../core/model/status.js';
 import { observe, type Reading } from './readings.js';
 
 const CIRCUIT_STATES: CircuitState[] = ['closed', 'open', 'half-open'];
@@ -115,20 +116,13 @@ export function observeCompartments(
       { compartment },
       {
         ...status,
-        rejectedBy: { ...noRejections(registry.get(compartment).admission), ...status.rejectedBy },
+        rejectedBy: { ...noRejections(registry.get(compartment)), ...status.rejectedBy },
       },
     ]);
   });
 }
 
 /** Zero for each limit that applies: `rate()` cannot see the first burst of a series that did not exist before it. */
-function noRejections({ settings, parent }: Admission): CompartmentStatus['rejectedBy'] {
-  return {
-    full: 0,
-    ...(parent && { 'parent-full': 0, ...noRejections(parent) }),
-    ...(settings.partitions && { 'partition-full': 0 }),
-    ...(settings.quota && { 'quota-exhausted': 0 }),
-    ...(settings.circuitBreaker && { 'circuit-open': 0 }),
-    ...(settings.cluster && { 'cluster-full': 0, 'store-unavailable': 0 }),
-  };
+function noRejections(compartment: Compartment): CompartmentStatus['rejectedBy'] {
+  return Object.fromEntries(possibleReasonsOf(compartment).map((reason) => [reason, 0]));
 }

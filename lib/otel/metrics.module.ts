@@ -5,7 +5,7 @@ import {
   type DynamicModule,
 } from '@nestjs/common';
 import type { ContextBulkhead } from '../context/index.js';
-import { BulkheadConfigError } from '../core/config-error.js';
+import { BulkheadConfigError } from '../core/model/config-error.js';
 import type { BulkheadRegistry } from '../core/registry.js';
 import { CONTEXT_BULKHEAD, REGISTRY } from '../nest/tokens.js';
 import { BulkheadMetrics, type BulkheadMetricsOptions } from './bulkhead-metrics.js';

@@ -1,5 +1,5 @@
 import { trace, type Attributes } from '@opentelemetry/api';
-import type { CallEvent } from '../core/events.js';
+import type { CallEvent } from '../core/model/events.js';
 
 /** Notes on the call's active span what the bulkhead did to it. A call that simply ran gets no note. */
 export function noteOnSpan(event: CallEvent): void {

@@ -1,10 +1,10 @@
 import { randomBytes } from 'node:crypto';
 import type { Cluster, Redis } from 'ioredis';
 import * as v from 'valibot';
-import { BulkheadConfigError } from '../core/config-error.js';
-import type { Duration } from '../core/duration.js';
-import type { LeaseRequest, LeaseResult, LeaseStore } from '../core/lease-store.js';
-import { duration, nonEmptyText, optionsObject, parseOptions } from '../core/schema.js';
+import { BulkheadConfigError } from '../core/model/config-error.js';
+import type { Duration } from '../core/model/duration.js';
+import type { LeaseRequest, LeaseResult, LeaseStore } from '../core/model/lease-store.js';
+import { duration, nonEmptyText, optionsObject, parseOptions } from '../core/config/schema.js';
 import { Connection, type Script } from './connection.js';
 import { HeldLeases, type RedisLease } from './held-leases.js';
 import { compartmentKey, leaseId, partitionKey, wakeUpChannel } from './keys.js';

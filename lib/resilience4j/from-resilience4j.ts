@@ -1,6 +1,6 @@
 import * as v from 'valibot';
-import { BulkheadConfigError } from '../core/config-error.js';
-import { callback, nonEmptyText, optionsObject, parseOptions } from '../core/schema.js';
+import { BulkheadConfigError } from '../core/model/config-error.js';
+import { callback, nonEmptyText, optionsObject, parseOptions } from '../core/config/schema.js';
 import { activeDocuments } from './profiles.js';
 import { relaxed } from './property.js';
 import { isResilience4jKey, readSections, type OnUnsupported } from './read-sections.js';

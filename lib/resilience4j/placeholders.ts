@@ -1,4 +1,4 @@
-import { BulkheadConfigError } from '../core/config-error.js';
+import { BulkheadConfigError } from '../core/model/config-error.js';
 import { relaxed, type Property } from './property.js';
 
 const MOST_PLACEHOLDERS = 100;

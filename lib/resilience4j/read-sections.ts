@@ -1,8 +1,9 @@
 import { distance } from 'fastest-levenshtein';
 import * as v from 'valibot';
-import { BulkheadConfigError } from '../core/config-error.js';
-import { didYouMean } from '../core/nearest-name.js';
-import { describeValue, parseOptions } from '../core/schema.js';
+import { BulkheadConfigError } from '../core/model/config-error.js';
+import { didYouMean } from '../core/config/did-you-mean.js';
+import { parseOptions } from '../core/config/schema.js';
+import { describeValue } from '../core/util/describe-value.js';
 import { fillPlaceholders } from './placeholders.js';
 import { relaxed, stepsOf, valuesByKey, type Property } from './property.js';
 import { Section, type Entry } from './section.js';

@@ -1,6 +1,6 @@
-import { BulkheadConfigError } from '../core/config-error.js';
-import { didYouMean } from '../core/nearest-name.js';
-import { describeValue } from '../core/schema.js';
+import { BulkheadConfigError } from '../core/model/config-error.js';
+import { didYouMean } from '../core/config/did-you-mean.js';
+import { describeValue } from '../core/util/describe-value.js';
 import type { SectionName, Settings } from './settings.js';
 
 const LONGEST_CHAIN = 100;

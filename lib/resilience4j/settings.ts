@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { duration, nonEmptyText, numeric, wholeNumber } from '../core/schema.js';
+import { duration, nonEmptyText, numeric, wholeNumber } from '../core/config/schema.js';
 
 type SettingName = { [Name in SectionName]: keyof (typeof RULES)[Name] }[SectionName];
 type TextSetting = 'baseConfig' | 'slidingWindowType';

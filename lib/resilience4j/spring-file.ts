@@ -1,6 +1,6 @@
 import { Properties } from 'properties-file/parser';
 import { decode } from 'whatwg-encoding';
-import { BulkheadConfigError } from '../core/config-error.js';
+import { BulkheadConfigError } from '../core/model/config-error.js';
 import type { Property } from './property.js';
 import { readYaml } from './yaml-file.js';
 

@@ -1,6 +1,6 @@
 import { availableParallelism } from 'node:os';
-import type { CompartmentOptions } from '../core/options.js';
-import { LONGEST_TIMER_MS } from '../core/schema.js';
+import type { CompartmentOptions } from '../core/model/options.js';
+import { LONGEST_TIMER_MS } from '../core/util/timer.js';
 import type { OnUnsupported, Sections } from './read-sections.js';
 import type { Entry } from './section.js';
 import { RULES } from './settings.js';

@@ -1,5 +1,5 @@
 import { isScalar, LineCounter, parseAllDocuments, visit } from 'yaml';
-import { describeValue } from '../core/schema.js';
+import { describeValue } from '../core/util/describe-value.js';
 import type { Property } from './property.js';
 
 // Aliases let a small file stand for a huge tree, or an endless one.

@@ -1,4 +1,4 @@
-import { BulkheadConfigError } from '../core/config-error.js';
+import { BulkheadConfigError } from '../core/model/config-error.js';
 
 /** A missing header would otherwise be placed as the tenant "undefined". The message leaves out the key, which is private. */
 export function checkTenantKey(tenant: unknown): void {

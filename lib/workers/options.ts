@@ -3,9 +3,9 @@ import { isAbsolute } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import type { TransferListItem } from 'node:worker_threads';
 import * as v from 'valibot';
-import type { Duration } from '../core/duration.js';
-import type { CallOptions } from '../core/options.js';
-import { duration, nonEmptyText, optionsObject, wholeNumber } from '../core/schema.js';
+import type { Duration } from '../core/model/duration.js';
+import type { CallOptions } from '../core/model/options.js';
+import { duration, nonEmptyText, optionsObject, wholeNumber } from '../core/config/schema.js';
 
 /** What a pool's threads run, and within which limits. How many there are is the compartment's business. */
 export interface WorkerBulkheadOptions {

@@ -1,7 +1,7 @@
 import { Logger } from '@nestjs/common';
 import { inspect } from 'node:util';
 import type { TransferListItem } from 'node:worker_threads';
-import { SignalCancellation } from '../core/cancellation.js';
+import { SignalCancellation } from '../core/util/cancellation.js';
 import type { WorkerSettings } from './options.js';
 import { Thread } from './thread.js';
 

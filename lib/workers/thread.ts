@@ -1,5 +1,5 @@
 import { Worker, type TransferListItem } from 'node:worker_threads';
-import { SignalCancellation } from '../core/cancellation.js';
+import { SignalCancellation } from '../core/util/cancellation.js';
 import { cloneError, crashError, exitError } from './errors.js';
 import type { WorkerSettings } from './options.js';
 import { unpack } from './packed-error.js';

@@ -6,9 +6,9 @@ import {
   type ModuleMetadata,
   type OnApplicationShutdown,
 } from '@nestjs/common';
-import { BulkheadConfigError } from '../core/config-error.js';
+import { BulkheadConfigError } from '../core/model/config-error.js';
 import type { BulkheadRegistry } from '../core/registry.js';
-import { nonEmptyText, parseOptions } from '../core/schema.js';
+import { nonEmptyText, parseOptions } from '../core/config/schema.js';
 import { REGISTRY } from '../nest/tokens.js';
 import type { WorkerBulkheadOptions } from './options.js';
 import { WorkerBulkhead } from './worker-bulkhead.js';

@@ -12,7 +12,7 @@ import got from 'got';
 import { GraphQLError } from 'graphql';
 import * as undici from 'undici';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { httpStatusOf, isCausedByAbort, isFailedResponse } from '../../lib/core/outcome.js';
+import { httpStatusOf, isCausedByAbort, isFailedResponse } from '../../lib/core/model/outcome.js';
 import { attempt, compartmentWith } from './support.js';
 
 /** Answers with the status in the path, and never on `/hang`. */

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { adviseLimit, refusedShare } from '../../lib/core/sizing.js';
+import { adviseLimit, refusedShare } from '../../lib/core/model/sizing.js';
 
 function textbookErlangB(load, slots) {
   let refused = 1;

@@ -34,10 +34,12 @@ it('imports point inward', () => {
   expect(outward).toEqual([]);
 });
 
-it('core takes HttpException from Nest, and nothing else', () => {
+it('core takes HttpException and Logger from Nest, and nothing else', () => {
   const inner = files.filter((file) => layerOf(file) === 'core');
   const lines = inner.flatMap((file) => readFileSync(file, 'utf8').match(/^.*from '@nestjs\/.*$/gm) ?? []);
-  expect(new Set(lines)).toEqual(new Set(["import { HttpException } from '@nestjs/common';"]));
+  expect(new Set(lines)).toEqual(
+    new Set(['HttpException', 'Logger'].map((name) => `import { ${name} } from '@nestjs/common';`)),
+  );
 });
 
 it('the root entry loads no optional peer, and nothing that only another entry needs', () => {

@@ -1,6 +1,6 @@
 import { Option, type Command } from 'commander';
-import { didYouMean } from '../../core/nearest-name.js';
-import { describeValue } from '../../core/schema.js';
+import { didYouMean } from '../../core/config/did-you-mean.js';
+import { describeValue } from '../../core/util/describe-value.js';
 import type { Pool } from '../../routing/shards/layout.js';
 import { countUpTo, repeated } from '../flag-values.js';
 import { print } from '../text.js';

@@ -3,7 +3,7 @@ import { extname } from 'node:path';
 import { text as readAll } from 'node:stream/consumers';
 import * as v from 'valibot';
 import { LineCounter, parseDocument } from 'yaml';
-import { parseOptions } from '../../core/schema.js';
+import { parseOptions } from '../../core/config/schema.js';
 import { parseLayout, type Layout, type ShardRouterOptions } from '../../routing/shards/layout.js';
 import { ShardRouter } from '../../routing/shards/shard-router.js';
 import { checkIsText, decode } from '../input.js';

@@ -1,4 +1,4 @@
-import { describeValue } from '../../core/schema.js';
+import { describeValue } from '../../core/util/describe-value.js';
 
 /** Escaped, a name this long still fits nginx's limit of 4096 bytes for one parameter. */
 const LONGEST_NAME_BYTES = 768;

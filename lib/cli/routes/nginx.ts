@@ -1,5 +1,5 @@
-import { didYouMean } from '../../core/nearest-name.js';
-import { describeValue } from '../../core/schema.js';
+import { didYouMean } from '../../core/config/did-you-mean.js';
+import { describeValue } from '../../core/util/describe-value.js';
 import type { Pool, ShardNode } from '../../routing/shards/layout.js';
 import { figure } from '../text.js';
 import type { RoutedLayout } from './input-files.js';

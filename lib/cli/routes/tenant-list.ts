@@ -1,5 +1,5 @@
 import { parse } from 'csv-parse/sync';
-import { describeValue } from '../../core/schema.js';
+import { describeValue } from '../../core/util/describe-value.js';
 
 const TENANT_HEADING = /^(x-)?tenants?[-_ ]?((id|name|key|slug)s?)?$/i;
 const OTHER_HEADING =

@@ -1,5 +1,5 @@
 import { getSystemErrorMap } from 'node:util';
-import { describeValue } from '../../core/schema.js';
+import { describeValue } from '../../core/util/describe-value.js';
 import { checkIsText } from '../input.js';
 import { counted } from '../text.js';
 import { isKnownColumn } from './columns.js';

@@ -1,4 +1,4 @@
-import { adviseLimit, refusedShare } from '../../core/sizing.js';
+import { adviseLimit, refusedShare } from '../../core/model/sizing.js';
 
 /** The advice for one compartment in one process. This is what `--json` prints. */
 export interface Advice {

@@ -1,5 +1,5 @@
-import { didYouMean } from '../../core/nearest-name.js';
-import { describeValue } from '../../core/schema.js';
+import { didYouMean } from '../../core/config/did-you-mean.js';
+import { describeValue } from '../../core/util/describe-value.js';
 import { looksLikeLatency, splitUnit } from './latencies.js';
 import type { LogRecord } from './line-formats.js';
 import { METHOD, splitRequest } from './requests.js';

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { describeValue } from '../../core/schema.js';
+import { describeValue } from '../../core/util/describe-value.js';
 import { countUpTo, duration, oneOf, rate, repeated } from '../flag-values.js';
 import { print } from '../text.js';
 import { advise } from './advice.js';

@@ -1,4 +1,4 @@
-import { describeValue } from '../../core/schema.js';
+import { describeValue } from '../../core/util/describe-value.js';
 
 const UNIT_MS = { min: 60_000, s: 1000, ms: 1, us: 1e-3, ns: 1e-6 };
 type Unit = keyof typeof UNIT_MS;

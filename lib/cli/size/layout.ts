@@ -1,4 +1,4 @@
-import { describeValue } from '../../core/schema.js';
+import { describeValue } from '../../core/util/describe-value.js';
 import { chooseColumn, findColumn, isAbsent, listColumns, missingColumn } from './columns.js';
 import type { Column, Role } from './columns.js';
 import { findLatencyFormat, readLatency, type LatencyChoices } from './latencies.js';

@@ -1,5 +1,5 @@
 import { DateTime } from 'luxon';
-import { describeValue } from '../../core/schema.js';
+import { describeValue } from '../../core/util/describe-value.js';
 
 export type DateOrder = 'dmy' | 'mdy';
 

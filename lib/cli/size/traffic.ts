@@ -1,4 +1,4 @@
-import { describeValue } from '../../core/schema.js';
+import { describeValue } from '../../core/util/describe-value.js';
 import type { Call } from './layout.js';
 import { generalise, isStaticFile, PARAMETER, segmentsOf } from './paths.js';
 import { RouteNode, RouteTree } from './route-tree.js';

@@ -1,6 +1,6 @@
 import * as v from 'valibot';
-import type { Duration } from '../../core/duration.js';
-import { callback, duration, nonEmptyText, oneOf, optionsObject } from '../../core/schema.js';
+import type { Duration } from '../../core/model/duration.js';
+import { callback, duration, nonEmptyText, oneOf, optionsObject } from '../../core/config/schema.js';
 import type { OverflowPolicy } from '../context-events.js';
 import { tokenCap } from '../options.js';
 import type { AgentMessage } from './message.js';

@@ -1,5 +1,5 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
-import { parseOptions } from '../../core/schema.js';
+import { parseOptions } from '../../core/config/schema.js';
 import { artifactTools, type ArtifactTools } from '../artifacts/artifact-tools.js';
 import { maskHeaders } from '../credentials.js';
 import { errorText, isError } from '../error-text.js';

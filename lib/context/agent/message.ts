@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { flag, oneOf, optionsObject } from '../../core/schema.js';
+import { flag, oneOf, optionsObject } from '../../core/config/schema.js';
 
 /** One message of an agent's history. */
 export interface AgentMessage {

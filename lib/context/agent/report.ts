@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { nonEmptyText, oneOf, optionsObject, parseOptions } from '../../core/schema.js';
+import { nonEmptyText, oneOf, optionsObject, parseOptions } from '../../core/config/schema.js';
 import { clip, wellFormed } from '../text.js';
 
 const STATUSES = ['ok', 'failed', 'blocked', 'over_budget'] as const;

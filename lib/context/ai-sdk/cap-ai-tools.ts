@@ -1,7 +1,7 @@
 import type { ContextBulkhead } from '../context-bulkhead.js';
 import { scopedCapOptions, type CapOptions } from '../options.js';
 import type { Cap, OutputCapper } from '../output-capper.js';
-import { parseOptions } from '../../core/schema.js';
+import { parseOptions } from '../../core/config/schema.js';
 import { outputWithText, readOutput, type ModelOutput } from './model-output.js';
 
 interface ToolResult {

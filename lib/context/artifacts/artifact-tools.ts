@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { nonEmptyText, optionsObject, parseOptions, wholeNumber } from '../../core/schema.js';
+import { nonEmptyText, optionsObject, parseOptions, wholeNumber } from '../../core/config/schema.js';
 import type { OutputCapper } from '../output-capper.js';
 import { paced } from '../pacing.js';
 import { clip, wellFormed } from '../text.js';

@@ -2,8 +2,14 @@ import { createReadStream } from 'node:fs';
 import { lstat, mkdir, rename, rm, writeFile } from 'node:fs/promises';
 import { basename, join, resolve } from 'node:path';
 import * as v from 'valibot';
-import type { Duration } from '../../core/duration.js';
-import { duration, nonEmptyText, optionsObject, parseOptions, wholeNumber } from '../../core/schema.js';
+import type { Duration } from '../../core/model/duration.js';
+import {
+  duration,
+  nonEmptyText,
+  optionsObject,
+  parseOptions,
+  wholeNumber,
+} from '../../core/config/schema.js';
 import { pause } from '../pacing.js';
 import { slices } from '../text.js';
 import { belongsTo, newArtifactName, parseArtifactName } from './artifact-name.js';

@@ -3,7 +3,7 @@ import type { ContextBulkhead } from '../context-bulkhead.js';
 import { capResult } from '../mcp-result.js';
 import { capEntries, type CapOptions } from '../options.js';
 import type { OutputSchema } from '../trim-structured.js';
-import { optionsObject, parseOptions } from '../../core/schema.js';
+import { optionsObject, parseOptions } from '../../core/config/schema.js';
 
 /** Options of `capMcpTool`. */
 export interface McpCapOptions extends CapOptions {

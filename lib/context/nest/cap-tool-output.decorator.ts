@@ -2,8 +2,8 @@ import { isObservable } from 'rxjs';
 import * as v from 'valibot';
 import { capResult, isMcpResult } from '../mcp-result.js';
 import { capEntries, scopedCapOptions } from '../options.js';
-import { BulkheadConfigError } from '../../core/config-error.js';
-import { callback, optionsObject, parseOptions } from '../../core/schema.js';
+import { BulkheadConfigError } from '../../core/model/config-error.js';
+import { callback, optionsObject, parseOptions } from '../../core/config/schema.js';
 import { impersonate, type Method } from '../../nest/reflection.js';
 import { contextOf, injectContext } from './context-binding.js';
 

@@ -10,7 +10,7 @@ import {
 import { ModulesContainer } from '@nestjs/core';
 import { ContextBulkhead } from '../context-bulkhead.js';
 import type { ContextBulkheadOptions } from '../options.js';
-import { Container } from '../../nest/startup/container.js';
+import { Container } from '../../nest/discovery/container.js';
 import { CONTEXT_BULKHEAD } from '../../nest/tokens.js';
 import { bindContext, runningContexts } from './context-binding.js';
 

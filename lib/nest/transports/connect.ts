@@ -1,6 +1,6 @@
 import type { Type } from '@nestjs/common';
 import type { ModuleRef, ModulesContainer } from '@nestjs/core';
-import type { Host } from '../host.js';
+import type { BulkheadRuntime } from '../runtime/bulkhead-runtime.js';
 import { methodsOf } from '../reflection.js';
 import { EventLog } from './event-log.js';
 import { filterEveryHandler } from './last-filter.js';
@@ -10,7 +10,7 @@ import { TRANSPORTS } from './transports.js';
 /** Readies the transports on which these classes have handlers. An application with only HTTP needs nothing. */
 export async function connectTransports(
   classes: Type[],
-  host: Host,
+  runtime: BulkheadRuntime,
   modules: ModulesContainer,
   moduleRef: ModuleRef,
 ): Promise<void> {
@@ -19,6 +19,6 @@ export async function connectTransports(
     (transport) => transport.load && methods.some((method) => transport.handles(method)),
   );
   if (used.length > 0) filterEveryHandler(modules, moduleRef);
-  if (used.includes(rpc)) host.events = new EventLog();
+  if (used.includes(rpc)) runtime.events = new EventLog();
   for (const transport of used) await transport.load!();
 }

@@ -1,5 +1,5 @@
 import { HttpException } from '@nestjs/common';
-import { isRejection, isTimeout } from '../../core/exceptions.js';
+import { isRejection, isTimeout } from '../../core/model/exceptions.js';
 import type { BulkheadError } from './transport.js';
 
 const IS_TRANSLATION = Symbol.for('nestjs-bulkhead.translation');

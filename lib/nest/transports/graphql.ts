@@ -1,6 +1,6 @@
 import type { Socket } from 'node:net';
 import { IntrinsicException } from '@nestjs/common';
-import { Departure, SOCKET_CLOSE } from './departure.js';
+import { Disconnect, SOCKET_CLOSE } from './disconnect.js';
 import { detailsOf, translation } from './errors.js';
 import type { BulkheadError, Transport } from './transport.js';
 
@@ -26,7 +26,7 @@ export const graphql: Transport = {
     const shared = context.getArgs().at(-2) as { req?: { socket?: Socket } } | undefined;
     const socket = shared?.req?.socket;
     return {
-      cancellation: typeof socket?.off === 'function' ? new Departure(socket, SOCKET_CLOSE) : undefined,
+      cancellation: typeof socket?.off === 'function' ? new Disconnect(socket, SOCKET_CLOSE) : undefined,
       context: () => context,
       translate,
     };

@@ -1,7 +1,7 @@
 import type { EventEmitter } from 'node:events';
 import type { ExecutionContext } from '@nestjs/common';
-import type { Cancellation } from '../../core/cancellation.js';
-import { Departure, endingOn } from './departure.js';
+import type { Cancellation } from '../../core/util/cancellation.js';
+import { Disconnect, endingOn } from './disconnect.js';
 import { codeOf, detailsOf } from './errors.js';
 import { RpcCaller, type RpcExceptionType } from './rpc-caller.js';
 import type { BulkheadError } from './transport.js';
@@ -46,7 +46,7 @@ export class GrpcCaller extends RpcCaller {
     private readonly call: Call,
   ) {
     super(context, RpcException);
-    this.cancellation = new Departure(call, CALL_END);
+    this.cancellation = new Disconnect(call, CALL_END);
   }
 
   /** Nest 11 subscribes even then, and waits for ever for the cancel that it has missed. */

@@ -7,7 +7,7 @@ import {
 import { ExecutionContextHost } from '@nestjs/core/helpers/execution-context-host.js';
 import { PipesConsumer } from '@nestjs/core/pipes/pipes-consumer.js';
 import { ownParameters, type Parameter } from './parameters.js';
-import type { DefaultArgument, Exposure, Transport } from './transport.js';
+import type { DefaultArgument, CallerParameter, Transport } from './transport.js';
 
 const HIDDEN = Symbol('nestjs-bulkhead.context');
 
@@ -27,7 +27,7 @@ export function exposeContext(
   key: string,
   declaredParameters: number,
   transports: readonly Transport[],
-): Exposure {
+): CallerParameter {
   keepFromPipes();
   const parameters = ownParameters(declaring, key);
   const decorated = Math.max(0, ...parameters.map(([, parameter]) => parameter.index + 1));

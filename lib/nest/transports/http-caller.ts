@@ -2,7 +2,7 @@ import type { EventEmitter } from 'node:events';
 import { ServerResponse } from 'node:http';
 import { HttpException, type ExecutionContext, type Type } from '@nestjs/common';
 import { ExecutionContextHost } from '@nestjs/core/helpers/execution-context-host.js';
-import { sharedListener, type Cancellation } from '../../core/cancellation.js';
+import { sharedListener, type Cancellation } from '../../core/util/cancellation.js';
 import type { Method } from '../reflection.js';
 import type { BulkheadError, Caller } from './transport.js';
 

@@ -9,7 +9,7 @@ import { BaseExceptionFilter, HttpAdapterHost } from '@nestjs/core';
 import { methodsOf } from '../reflection.js';
 import { HttpCaller, isResponse, offerRetryAfter } from './http-caller.js';
 import { ownParameters, type Parameter } from './parameters.js';
-import type { Exposure, Transport } from './transport.js';
+import type { CallerParameter, Transport } from './transport.js';
 
 const takesResponse = ([slot]: [string, Parameter]): boolean =>
   slot.startsWith(`${RouteParamtypes.RESPONSE}:`) || slot.startsWith(`${RouteParamtypes.NEXT}:`);
@@ -33,7 +33,7 @@ export function pinOwnResponses(type: Type): void {
 }
 
 /** For a route and nothing else. The hidden parameter is the response, which costs least and meets no pipe. */
-export function exposeResponse(declaring: Type, key: string, declaredParameters: number): Exposure {
+export function exposeResponse(declaring: Type, key: string, declaredParameters: number): CallerParameter {
   const parameters = ownParameters(declaring, key);
   const index = Math.max(declaredParameters, ...parameters.map(([, parameter]) => parameter.index + 1));
   const answersItself = writesResponse(declaring, key);

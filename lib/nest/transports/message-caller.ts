@@ -1,7 +1,7 @@
 import type { Socket } from 'node:net';
 import type { ExecutionContext } from '@nestjs/common';
-import type { Cancellation } from '../../core/cancellation.js';
-import { DepartureAfterSending, SOCKET_CLOSE } from './departure.js';
+import type { Cancellation } from '../../core/util/cancellation.js';
+import { DisconnectAfterSending, SOCKET_CLOSE } from './disconnect.js';
 import { replyOf } from './errors.js';
 import type { EventLog, Fate } from './event-log.js';
 import { RabbitDelivery } from './rabbitmq.js';
@@ -35,7 +35,7 @@ export class MessageCaller extends RpcCaller {
   get cancellation(): Cancellation | undefined {
     if (this.delivery !== undefined) return this.delivery.cancellation;
     const socket = this.source?.getSocketRef?.().netSocket;
-    return socket && !this.isEvent ? new DepartureAfterSending(socket, SOCKET_CLOSE) : undefined;
+    return socket && !this.isEvent ? new DisconnectAfterSending(socket, SOCKET_CLOSE) : undefined;
   }
 
   onStart(): void {
@@ -63,7 +63,7 @@ export class MessageCaller extends RpcCaller {
     return this.execution.getArgByIndex(1);
   }
 
-  private get isEvent(): boolean {
+  get isEvent(): boolean {
     const handler = this.execution.getHandler();
     return (
       this.delivery?.awaitsReply === false ||

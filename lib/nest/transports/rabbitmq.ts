@@ -1,6 +1,6 @@
-import type { Cancellation } from '../../core/cancellation.js';
+import type { Cancellation } from '../../core/util/cancellation.js';
 import { AckLedger, type Channel, type Message } from './ack-ledger.js';
-import { Departure, endingOn } from './departure.js';
+import { Disconnect, endingOn } from './disconnect.js';
 import type { Fate } from './event-log.js';
 import type { BulkheadError } from './transport.js';
 
@@ -62,7 +62,7 @@ export class RabbitDelivery {
   }
 
   get cancellation(): Cancellation | undefined {
-    return this.ledger && new Departure(this.channel, CHANNEL_CLOSE);
+    return this.ledger && new Disconnect(this.channel, CHANNEL_CLOSE);
   }
 
   /** The handler runs after all, because an interceptor tried again. */

@@ -1,5 +1,5 @@
 import type { ExecutionContext } from '@nestjs/common';
-import type { Cancellation } from '../../core/cancellation.js';
+import type { Cancellation } from '../../core/util/cancellation.js';
 import { translation } from './errors.js';
 import type { BulkheadError, Caller } from './transport.js';
 

@@ -1,8 +1,8 @@
 import type { ExecutionContext } from '@nestjs/common';
 import { throwError } from 'rxjs';
-import type { Host } from '../host.js';
+import type { BulkheadRuntime } from '../runtime/bulkhead-runtime.js';
 import { methodsOf } from '../reflection.js';
-import { HOST } from '../tokens.js';
+import { RUNTIME } from '../tokens.js';
 import type { EventLog } from './event-log.js';
 import { GrpcCaller, grpcCallIn } from './grpc.js';
 import { MessageCaller } from './message-caller.js';
@@ -51,7 +51,7 @@ export const rpc: Transport = {
   callerOf,
 
   answer(error, context, moduleRef) {
-    const { events } = moduleRef.get<Host>(HOST);
+    const { events } = moduleRef.get<BulkheadRuntime>(RUNTIME);
     const reply = callerOf(context, keyOf(context), events).fail(error);
     return throwError(() => reply);
   },

@@ -1,7 +1,7 @@
 import type { ExecutionContext, HttpException, Type } from '@nestjs/common';
 import type { ModuleRef } from '@nestjs/core';
-import type { Cancellation } from '../../core/cancellation.js';
-import type { BulkheadFullException, BulkheadTimeoutException } from '../../core/exceptions.js';
+import type { Cancellation } from '../../core/util/cancellation.js';
+import type { BulkheadFullException, BulkheadTimeoutException } from '../../core/model/exceptions.js';
 import type { Method } from '../reflection.js';
 import type { EventLog } from './event-log.js';
 
@@ -14,6 +14,8 @@ export type BulkheadError = BulkheadFullException | BulkheadTimeoutException | I
 export interface Caller {
   /** Aborts when nobody is left to take the answer. */
   readonly cancellation: Cancellation | undefined;
+  /** Nobody waits for an answer. */
+  readonly isEvent?: boolean;
   /** What `BulkheadInterceptor` files a ticket under. */
   readonly response?: object;
   /** The caller has closed the stream that the handler's Observable would be written to. */
@@ -23,6 +25,8 @@ export interface Caller {
   onWait?(): void;
   /** The handler is about to run. */
   onStart?(): void;
+  /** A fallback is about to stand in for the handler. `status` is the decorator's `fallbackStatus`. */
+  beforeFallback?(error: BulkheadError, status: number | undefined): void;
   /** A fallback stands in for the handler, and has just returned `answer`. */
   onFallback?(error: BulkheadError, answer: unknown): void;
   /** The handler has produced `value`. If the work goes on in the answer, returns true and calls `done` at its end. */
@@ -34,7 +38,7 @@ export interface Caller {
 }
 
 /** How a handler's wrapper learns of its caller: through one more parameter, which the method never sees. */
-export interface Exposure {
+export interface CallerParameter {
   /** Has Nest pass the hidden argument to the handler on this class. Doing it twice changes nothing. */
   applyTo(type: Type): void;
   /** Removes the hidden argument. Gives undefined when code called the method directly. */

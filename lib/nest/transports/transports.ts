@@ -4,7 +4,7 @@ import { graphql } from './graphql.js';
 import { exposeContext } from './hidden-context.js';
 import { exposeResponse, http } from './http.js';
 import { rpc } from './rpc.js';
-import type { Exposure, Transport } from './transport.js';
+import type { CallerParameter, Transport } from './transport.js';
 import { ws } from './ws.js';
 
 export const TRANSPORTS: readonly Transport[] = [http, rpc, ws, graphql];
@@ -14,7 +14,7 @@ export function isHandler(method: Method): boolean {
 }
 
 /** One method may be a handler on several transports. */
-export function expose(type: Type, key: string, declaredParameters: number): Exposure {
+export function expose(type: Type, key: string, declaredParameters: number): CallerParameter {
   const transports = TRANSPORTS.filter((transport) => transport.handles(type.prototype[key]));
   return transports.every((transport) => transport === http)
     ? exposeResponse(type, key, declaredParameters)

@@ -1,6 +1,6 @@
 import type { EventEmitter } from 'node:events';
 import type { ExecutionContext } from '@nestjs/common';
-import { DepartureAfterSending, endingOn } from './departure.js';
+import { DisconnectAfterSending, endingOn } from './disconnect.js';
 import { replyOf, translation } from './errors.js';
 import type { BulkheadError, Transport } from './transport.js';
 
@@ -46,7 +46,7 @@ export const ws: Transport = {
     const client = context.switchToWs().getClient<Client>();
     const ending = isPlainWebSocket(client) ? WS_CLOSE : SOCKET_IO_DISCONNECT;
     return {
-      cancellation: typeof client.off === 'function' ? new DepartureAfterSending(client, ending) : undefined,
+      cancellation: typeof client.off === 'function' ? new DisconnectAfterSending(client, ending) : undefined,
       context: () => context,
       translate: (error) => translation(error, () => new WsException(replyTo(context, error))),
     };

@@ -1,7 +1,9 @@
-import { BulkheadConfigError } from '../../core/config-error.js';
-import type { Duration } from '../../core/duration.js';
-import { didYouMean } from '../../core/nearest-name.js';
-import { describeValue, LONGEST_TIMER_MS, parseOptions } from '../../core/schema.js';
+import { BulkheadConfigError } from '../../core/model/config-error.js';
+import type { Duration } from '../../core/model/duration.js';
+import { didYouMean } from '../../core/config/did-you-mean.js';
+import { parseOptions } from '../../core/config/schema.js';
+import { describeValue } from '../../core/util/describe-value.js';
+import { LONGEST_TIMER_MS } from '../../core/util/timer.js';
 import { checkTenantKey } from '../tenant-key.js';
 import { askAll, type AskCell, type CellAnswers } from './ask-all.js';
 import { Assigner } from './assigner.js';

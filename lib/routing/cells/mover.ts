@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { BulkheadConfigError } from '../../core/config-error.js';
+import { BulkheadConfigError } from '../../core/model/config-error.js';
 import type { Assigner } from './assigner.js';
 import { allCellsFull, CellRoutingError } from './cell-routing-error.js';
 import { placesOf, sameAssignment, type CellAssignment } from './cell-store.js';

@@ -1,6 +1,6 @@
 import * as v from 'valibot';
-import type { Duration } from '../../core/duration.js';
-import { callback, duration, nonEmptyText, optionsObject, wholeNumber } from '../../core/schema.js';
+import type { Duration } from '../../core/model/duration.js';
+import { callback, duration, nonEmptyText, optionsObject, wholeNumber } from '../../core/config/schema.js';
 import type { CellStore } from './cell-store.js';
 
 /** A whole, independent copy of the stack. */

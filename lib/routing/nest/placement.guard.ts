@@ -6,9 +6,10 @@ import {
   type ExecutionContext,
 } from '@nestjs/common';
 import * as v from 'valibot';
-import { BulkheadConfigError } from '../../core/config-error.js';
-import { didYouMean } from '../../core/nearest-name.js';
-import { callback, describeValue, nonEmptyText, optionsObject, parseOptions } from '../../core/schema.js';
+import { BulkheadConfigError } from '../../core/model/config-error.js';
+import { didYouMean } from '../../core/config/did-you-mean.js';
+import { callback, nonEmptyText, optionsObject, parseOptions } from '../../core/config/schema.js';
+import { describeValue } from '../../core/util/describe-value.js';
 import type { CellRouter } from '../cells/cell-router.js';
 import type { CellRoutingError } from '../cells/cell-routing-error.js';
 import type { ShardRouter } from '../shards/shard-router.js';

@@ -1,6 +1,6 @@
 import * as v from 'valibot';
-import { BulkheadConfigError } from '../../core/config-error.js';
-import { numeric, optionsObject, parseOptions, wholeNumber } from '../../core/schema.js';
+import { BulkheadConfigError } from '../../core/model/config-error.js';
+import { numeric, optionsObject, parseOptions, wholeNumber } from '../../core/config/schema.js';
 
 /** Options of `blastRadius`. */
 export interface BlastRadiusOptions {

@@ -1,13 +1,13 @@
 import * as v from 'valibot';
-import { BulkheadConfigError } from '../../core/config-error.js';
+import { BulkheadConfigError } from '../../core/model/config-error.js';
 import {
-  describeValue,
   namedEntries,
   nonEmptyText,
   optionsObject,
   parseOptions,
   wholeNumber,
-} from '../../core/schema.js';
+} from '../../core/config/schema.js';
+import { describeValue } from '../../core/util/describe-value.js';
 
 /** A server that tenants can be placed on. */
 export interface ShardNode {

@@ -1,5 +1,5 @@
 import { resolve } from 'node:path';
-import { nonEmptyText, optionsObject, parseOptions } from '../../core/schema.js';
+import { nonEmptyText, optionsObject, parseOptions } from '../../core/config/schema.js';
 import {
   placesOf,
   type CellAssignment,

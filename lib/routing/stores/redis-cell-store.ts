@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import * as v from 'valibot';
-import { nonEmptyText, optionsObject, parseOptions } from '../../core/schema.js';
+import { nonEmptyText, optionsObject, parseOptions } from '../../core/config/schema.js';
 import {
   placesChanged,
   placesOf,

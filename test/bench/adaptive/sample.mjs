@@ -12,7 +12,7 @@ function compartmentFor(name) {
   const options = isFixed ? { maxConcurrentCalls: name } : { maxConcurrentCalls: ceiling, adaptive: true };
   const compartment = new BulkheadRegistry().create('backend', options);
   // There is no public way to change the algorithm.
-  if (name in rivals) compartment.admission.limits.adaptive.algorithm = rivals[name]();
+  if (name in rivals) compartment.node.limits.own[0].estimate.algorithm = rivals[name]();
   return compartment;
 }
 

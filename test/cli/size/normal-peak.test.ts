@@ -1,7 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { findNormalPeak } from '../../../lib/cli/size/normal-peak.js';
 import { Timeline } from '../../../lib/cli/size/timeline.js';
-import { adviseLimit, refusedShare } from '../../../lib/core/sizing.js';
+import { adviseLimit, refusedShare } from '../../../lib/core/model/sizing.js';
 import { csv, randomNumbers, sizeLog, START, steady } from './support.js';
 
 const adviceFor = async (phases, ...args) => (await sizeLog(csv(phases.flatMap(steady)), ...args)).advice[0];

@@ -1,0 +1,317 @@
+import { checkCost } from '../config/call-options.js';
+import { BulkheadTimeoutException } from '../model/exceptions.js';
+import { applies, type Check } from '../limits/compartment-limits.js';
+import { isBacklog, NORMAL } from '../model/call.js';
+import { isCausedByAbort, isFailedResponse, judge, type Failure } from '../model/outcome.js';
+import type { Permit } from '../model/permit.js';
+import type { StartBucket } from '../stats/running-calls.js';
+import { now } from '../util/clock.js';
+import { discardResult } from '../util/discard-result.js';
+import { currentContext, runInContext, type EnclosingCall, type NestedCall } from './call-context.js';
+import type { CompartmentNode, ShadowCall } from './node.js';
+
+/** What only some calls need, kept apart so that the others allocate less. */
+class Extras {
+  controller?: AbortController;
+  abortedWith?: { reason: unknown };
+  stopListening?: () => void;
+  timer?: NodeJS.Timeout;
+  timedOut?: boolean;
+  onTimeout?: (error: BulkheadTimeoutException) => void;
+  failure?: Failure;
+  /** What each limit's `take` returned. Undefined once the outcome is recorded. */
+  holds?: unknown[];
+  cost?: number;
+  leases?: (() => void)[];
+  shadowCall?: ShadowCall;
+  /** Nested calls and open responses that keep the slot taken. */
+  sharers = 0;
+}
+
+const NO_OUTCOME: Failure = { error: undefined, cancelled: true };
+
+/** A permit from the inside. Its life is `take`, `begin`, the work, and `release`. */
+export class ActivePermit implements Permit, EnclosingCall {
+  // Declared and then assigned, because class fields make the constructor too large to inline.
+  declare readonly node: CompartmentNode;
+  declare readonly call: NestedCall;
+  /** The limits as they were when it took them. */
+  declare private readonly checks: readonly Check[];
+  declare private readonly bucket: StartBucket;
+  declare private released: boolean;
+  declare private maybeExtras: Extras | undefined;
+
+  private constructor(node: CompartmentNode, call: NestedCall, time: number) {
+    this.node = node;
+    this.call = call;
+    this.checks = node.limits.checks;
+    this.bucket = node.running.join(time);
+    this.released = false;
+    this.maybeExtras = undefined;
+  }
+
+  /** Takes every limit, with no check. Call it within `scheduler.run`. */
+  static take(node: CompartmentNode, call: NestedCall, time: number): ActivePermit {
+    const permit = new ActivePermit(node, call, time);
+    const holds = node.limits.uses.outcomes ? (permit.extras.holds = [] as unknown[]) : undefined;
+    for (const check of permit.checks) {
+      const hold = applies(check, call) ? check.limit.take?.(call) : undefined;
+      holds?.push(hold);
+    }
+    if (isBacklog(call)) permit.countBacklog(call.weight);
+    call.enclosing?.retain();
+    return permit;
+  }
+
+  /** All that `take` and `begin` come to on the fast path. */
+  static takeSlot(node: CompartmentNode, call: NestedCall, time: number): ActivePermit {
+    node.limits.slots.active += call.weight;
+    node.counters.totals.admitted++;
+    return new ActivePermit(node, call, time);
+  }
+
+  /** The work is about to start. `arrivedAt` is given for a call that waited. */
+  begin(arrivedAt?: number): void {
+    const { node, call } = this;
+    const { maxCallDuration } = node.settings;
+    if (node.shadow !== undefined) this.extras.shadowCall = node.shadow.follow(node, call);
+    if (maxCallDuration !== undefined && node.limits.slots.enforces)
+      this.extras.timer = setTimeout(() => this.timeOut(maxCallDuration), maxCallDuration);
+    call.group?.onStart?.(node);
+    node.counters.admitted(call, arrivedAt);
+  }
+
+  /** Runs the work so that calls made inside it take its tenant and priority, and can share its slots. */
+  enclose<T>(work: (permit: ActivePermit) => T): T {
+    const { partition, priorityIndex, group } = this.call;
+    const isShareable = group !== undefined || this.node.isReentrant;
+    const outer = currentContext();
+    const passesNothing = outer === undefined && partition === undefined && priorityIndex === NORMAL;
+    return passesNothing && !isShareable ? work(this) : this.enter(work, isShareable);
+  }
+
+  /** The work has returned `value`. Call it before `release`. */
+  succeed(value: unknown): void {
+    if (this.maybeExtras === undefined) return;
+    if (this.maybeExtras.timedOut) discardResult(value);
+    else if (isFailedResponse(value)) this.fail(value);
+  }
+
+  fail(error: unknown): void {
+    const { node, call, extras } = this;
+    const abort = call.cancellation?.aborted ? call.cancellation : extras.abortedWith;
+    // A caller who leaves must not hide a real failure, so only the abort itself is a cancel.
+    const cancelled = abort !== undefined && isCausedByAbort(error, abort.reason);
+    if (extras.failure !== undefined) return;
+    extras.failure = { error, cancelled };
+    if (!extras.timedOut || cancelled) return;
+    node.context.log.write(
+      'error',
+      `A call in '${node.name}' failed after its caller was told that it timed out.`,
+      error,
+    );
+    node.counters.failedAfterTimeout(call, error);
+  }
+
+  release(): void {
+    if (this.released) return;
+    this.released = true;
+    const { node, call } = this;
+    if (
+      node.canUseFastPath &&
+      this.maybeExtras === undefined &&
+      this.checks === node.limits.checks &&
+      isAlone(call)
+    )
+      this.releaseSlot();
+    else if (!this.holdsSlots) this.end();
+  }
+
+  [Symbol.dispose](): void {
+    this.release();
+  }
+
+  get signal(): AbortSignal {
+    const { extras } = this;
+    if (extras.controller === undefined) {
+      extras.controller = new AbortController();
+      const { cancellation } = this.call;
+      if (extras.abortedWith) extras.controller.abort(extras.abortedWith.reason);
+      else if (cancellation?.aborted) this.abort(cancellation.reason);
+      else if (this.holdsSlots)
+        extras.stopListening = cancellation?.onAbort(() => this.abort(cancellation.reason));
+    }
+    return extras.controller.signal;
+  }
+
+  get holdsSlots(): boolean {
+    return !this.released || (this.maybeExtras !== undefined && this.maybeExtras.sharers > 0);
+  }
+
+  get hasDeadline(): boolean {
+    return this.maybeExtras?.timer !== undefined;
+  }
+
+  setCost(cost: number): void {
+    checkCost(cost);
+    const { node, extras } = this;
+    const change = cost - (extras.cost ?? this.call.cost);
+    extras.cost = cost;
+    extras.shadowCall?.setCost(cost);
+    node.context.scheduler.run(() => {
+      this.addCost(change);
+      node.context.scheduler.dispatch(node.queue);
+    });
+  }
+
+  /** The caller lost interest before the work had an outcome. */
+  abandon(): void {
+    this.extras.failure ??= NO_OUTCOME;
+  }
+
+  retain(): void {
+    this.extras.sharers++;
+  }
+
+  unref(): void {
+    this.extras.sharers--;
+    if (!this.holdsSlots) this.end();
+  }
+
+  abort(reason: unknown): void {
+    this.extras.abortedWith ??= { reason };
+    this.extras.controller?.abort(reason);
+  }
+
+  onTimeout(listener: (error: BulkheadTimeoutException) => void): void {
+    const earlier = this.extras.onTimeout;
+    this.extras.onTimeout = (error) => {
+      earlier?.(error);
+      listener(error);
+    };
+  }
+
+  addLease(release: () => void): void {
+    (this.extras.leases ??= []).push(release);
+  }
+
+  /** Gives back everything, quota too, for a call that never began. */
+  undo(): void {
+    this.released = true;
+    this.node.context.scheduler.run(() => {
+      this.addCost(-this.call.cost);
+      this.recordOutcome(NO_OUTCOME, 0);
+      this.giveBack();
+    });
+  }
+
+  private get extras(): Extras {
+    return (this.maybeExtras ??= new Extras());
+  }
+
+  private enter<T>(work: (permit: ActivePermit) => T, isShareable: boolean): T {
+    const { partition, priorityIndex } = this.call;
+    const outer = currentContext();
+    const around = outer?.permits ?? [];
+    const permits = isShareable ? [...around.filter(({ holdsSlots }) => holdsSlots), this] : around;
+    const context = {
+      partition,
+      priorityIndex,
+      permits,
+      group: outer?.group,
+      inRequest: outer?.inRequest === true,
+    };
+    return runInContext(context, () => work(this));
+  }
+
+  /** All that `end` comes to on the fast path. */
+  private releaseSlot(): void {
+    const { node, bucket } = this;
+    const { weight } = this.call;
+    const heldMs = node.timeOfCall() - bucket.startedAt;
+    node.traffic.noteCompletion(heldMs, weight);
+    node.limits.slots.active -= weight;
+    node.running.leave(bucket);
+    node.context.observers.onHeld?.(node.name, heldMs);
+  }
+
+  private end(): void {
+    const { node, call, maybeExtras: extras } = this;
+    const { scheduler, observers } = node.context;
+    const time = node.timeOfCall();
+    const heldMs = time - this.bucket.startedAt;
+    scheduler.run(() => {
+      for (const level of node.lineage)
+        if (level.limits.depth >= call.sharedLevels) level.traffic.noteCompletion(heldMs, call.weight);
+      this.recordOutcome(extras?.failure, time);
+      extras?.shadowCall?.end(extras.failure, heldMs);
+      observers.onHeld?.(node.name, heldMs);
+      // A listener that made a call now would get the freed slot ahead of the waiters.
+      if (observers.onEveryCall !== undefined) scheduler.defer(() => node.counters.released(call, heldMs));
+      this.giveBack();
+    });
+  }
+
+  private giveBack(): void {
+    const { node, call, maybeExtras: extras } = this;
+    const { scheduler } = node.context;
+    node.running.leave(this.bucket);
+    for (const check of this.checks) if (applies(check, call)) check.limit.release?.(call);
+    if (isBacklog(call)) this.countBacklog(-call.weight);
+    if (node.queue.isWaitedFor) scheduler.dispatch(node.queue);
+    call.group?.acquired.delete(this);
+    call.enclosing?.unref();
+    if (extras === undefined) return;
+    clearTimeout(extras.timer);
+    if (extras.stopListening !== undefined) scheduler.defer(extras.stopListening);
+    extras.leases?.forEach((release) => release());
+  }
+
+  private countBacklog(slots: number): void {
+    const { node, call } = this;
+    for (const { limits } of node.lineage)
+      if (limits.depth >= call.sharedLevels) limits.requestShare.countSlots(call, slots);
+  }
+
+  private addCost(tokens: number): void {
+    for (const check of this.checks) if (applies(check, this.call)) check.limit.addCost?.(this.call, tokens);
+  }
+
+  private recordOutcome(failure: Failure | undefined, endedAt: number): void {
+    const holds = this.maybeExtras?.holds;
+    if (holds === undefined) return;
+    this.extras.holds = undefined;
+    const { call, checks } = this;
+    const { startedAt } = this.bucket;
+    for (let index = 0; index < checks.length; index++) {
+      const check = checks[index]!;
+      if (check.limit.record === undefined || !applies(check, call)) continue;
+      check.limit.record(call, holds[index], {
+        outcome: judge(failure, check.owner.isFailure),
+        startedAt,
+        endedAt,
+      });
+    }
+  }
+
+  private timeOut(timeoutMs: number): void {
+    const { node, extras } = this;
+    const { scheduler } = node.context;
+    const error = new BulkheadTimeoutException({ compartment: node.name, timeoutMs });
+    extras.timedOut = true;
+    // Judged now, since work that hangs would otherwise never open the circuit.
+    scheduler.run(() => {
+      this.recordOutcome({ error, cancelled: false }, now());
+      scheduler.dispatch(node.queue);
+    });
+    node.counters.timedOut(this.call);
+    extras.abortedWith ??= { reason: error };
+    extras.onTimeout?.(error);
+    this.abort(error);
+  }
+}
+
+/** It shares no slot and belongs to no group, so it concerns nothing but its own compartment. */
+export function isAlone({ enclosing, group }: NestedCall): boolean {
+  return enclosing === undefined && group === undefined;
+}

@@ -1,0 +1,91 @@
+// The way of a call: it takes every limit and starts, or it waits, or it is refused.
+import type { Block } from '../limits/limit.js';
+import { isBacklog } from '../model/call.js';
+import { ActivePermit, isAlone } from './active-permit.js';
+import type { NestedCall } from './call-context.js';
+import type { CompartmentNode } from './node.js';
+import { run, type Start } from './run.js';
+import { noteCancel, Waiter } from './waiter.js';
+
+/**
+ * With room, it returns what `start` returns; otherwise a promise of that. With `releasesItself`, the permit is
+ * released when the result of `start` settles.
+ */
+export function submit<T>(
+  node: CompartmentNode,
+  call: NestedCall,
+  start: Start<T>,
+  releasesItself: boolean,
+): T | Promise<Awaited<T>> {
+  if (call.cancellation?.aborted) return Promise.reject(noteCancel(node, call, call.cancellation.reason));
+  let permit = tryFastPath(node, call);
+  if (permit === undefined) {
+    const attempt = tryTake(node, call);
+    if (!(attempt instanceof ActivePermit) || node.limits.uses.remote)
+      return waitOrRefuse(node, call, attempt, start, releasesItself);
+    (permit = attempt).begin();
+  }
+  return releasesItself ? run(permit, start) : start(permit);
+}
+
+/** A short cut for the commonest call, small enough for V8 to inline. */
+function tryFastPath(node: CompartmentNode, call: NestedCall): ActivePermit | undefined {
+  const { slots } = node.limits;
+  if (!node.canUseFastPath || !isAlone(call) || !slots.fits(call.weight + slots.reservedIdle))
+    return undefined;
+  const time = node.timeOfCall();
+  node.traffic.noteArrival(time);
+  return ActivePermit.takeSlot(node, call, time);
+}
+
+/** Takes everything that the call needs in one step, or says what blocks it. */
+export function tryTake(node: CompartmentNode, call: NestedCall): ActivePermit | Block {
+  const { queue, context } = node;
+  const time = node.timeOfCall();
+  const isWaitedFor = queue.isWaitedFor;
+  for (const { limits, traffic } of node.lineage) {
+    if (limits.depth < call.sharedLevels) break;
+    traffic.noteArrival(time);
+    if (isWaitedFor && !isBacklog(call)) limits.requestShare.noteRequest(call);
+  }
+  if (!isWaitedFor) return node.blockOf(call) ?? ActivePermit.take(node, call, time);
+
+  queue.catchUp();
+  return (
+    node.blockOf(call) ??
+    context.scheduler.run(() => {
+      // The waiter that held others back may now be blocked by a limit of its own, and so be skipped.
+      context.scheduler.dispatch(queue);
+      return ActivePermit.take(node, call, time);
+    })
+  );
+}
+
+/** Counts a call that is refused without waiting. */
+export function noteRefusedAtOnce(node: CompartmentNode, call: NestedCall, block: Block): void {
+  node.noteRefusal(call, block);
+  node.claimRoom(call, false);
+  node.counters.rejected(call, block.reason, 0);
+}
+
+/** The rest of a call that cannot simply start: `attempt` is what `tryTake` gave. */
+export function waitOrRefuse<T>(
+  node: CompartmentNode,
+  call: NestedCall,
+  attempt: ActivePermit | Block,
+  start: Start<T>,
+  releasesItself: boolean,
+): Promise<Awaited<T>> {
+  const { queue, context } = node;
+  // Asked first, so that a flood on a full queue does not build a waiter for each refusal.
+  const refusal = attempt instanceof ActivePermit ? undefined : queue.refusalOf(call, attempt);
+  if (refusal === undefined) {
+    return new Promise((resolve) => {
+      const waiter = new Waiter(node, call, start, releasesItself, resolve as () => void);
+      context.scheduler.run(() => waiter.arrive(attempt));
+    });
+  }
+  const error = node.rejection(call, refusal, 0);
+  noteRefusedAtOnce(node, call, refusal);
+  return Promise.reject(error);
+}

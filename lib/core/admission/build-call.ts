@@ -1,0 +1,128 @@
+import { either, SignalCancellation, type Cancellation } from '../util/cancellation.js';
+import { checkCallOptions, toPartitionKey } from '../config/call-options.js';
+import { NORMAL, PRIORITIES, type Waiting } from '../model/call.js';
+import type { CallOptions } from '../model/options.js';
+import { currentContext, type EnclosingCall, type NestedCall } from './call-context.js';
+import type { CompartmentNode } from './node.js';
+
+/** What the library itself knows of a call, beside the user's options. */
+export interface CallOrigin {
+  cancellation?: Cancellation | undefined;
+  isRequest?: boolean;
+  /** It is the one item that `map` has pulled from its source. */
+  isItem?: boolean;
+  /** A refusal loses nothing, so it waits as a request does even inside an event. */
+  hasFallback?: boolean;
+  /** As the call option, which comes first. */
+  inherit?: boolean | undefined;
+  /** The permits of the decorators above this one on the same method. */
+  stacked?: readonly EnclosingCall[];
+}
+
+const NO_CALLS: readonly EnclosingCall[] = [];
+
+export const PLAIN_CALL: NestedCall = {
+  partition: undefined,
+  priorityIndex: NORMAL,
+  weight: 1,
+  cost: 1,
+  cancellation: undefined,
+  waiting: 'bounded',
+  isRequest: false,
+  isInner: false,
+  sharedLevels: 0,
+  enclosing: undefined,
+  holders: NO_CALLS,
+  group: undefined,
+};
+
+/** Checks a call's options, and completes them from the call around it. */
+export function buildCall(node: CompartmentNode, options?: CallOptions, origin?: CallOrigin): NestedCall {
+  const isPlain = options == null && origin === undefined && currentContext() === undefined;
+  return isPlain ? PLAIN_CALL : complete(node, options ?? {}, origin ?? {});
+}
+
+function complete(node: CompartmentNode, options: CallOptions, origin: CallOrigin): NestedCall {
+  checkCallOptions(options);
+  const { priority, weight = 1, cost = 1, signal } = options;
+  const context = currentContext();
+  const inherited = (options.inherit ?? origin.inherit ?? node.settings.inherit) ? context : undefined;
+  const group = context?.group?.isOpen ? context.group : undefined;
+  const waitingInGroup = origin.hasFallback ? undefined : group?.waitingIn(node);
+  const waiting: Waiting =
+    waitingInGroup && waitingInGroup !== 'bounded' ? waitingInGroup : origin.isItem ? 'item' : 'bounded';
+
+  const around = context?.permits ?? NO_CALLS;
+  const stacked = origin.stacked ?? NO_CALLS;
+  const isNested = around.length + stacked.length > 0;
+  const shared = isNested ? findShared(node, stacked, around) : undefined;
+  const holders = isNested ? [...around, ...stacked].filter(isHeldByGroup) : NO_CALLS;
+  const call: NestedCall = {
+    partition: options.partition == null ? inherited?.partition : partitionOf(node, options, waiting),
+    priorityIndex:
+      priority === undefined ? (inherited?.priorityIndex ?? NORMAL) : PRIORITIES.indexOf(priority),
+    weight,
+    cost,
+    cancellation:
+      signal == null ? origin.cancellation : either(origin.cancellation, new SignalCancellation(signal)),
+    waiting,
+    isRequest: origin.isRequest === true,
+    isInner: holders.length > 0 && (waiting === 'job' || waiting === 'field'),
+    sharedLevels: shared?.levels ?? 0,
+    enclosing: shared?.permit,
+    holders,
+    group,
+  };
+  return waiting === 'job' ? cutToFit(node, call) : call;
+}
+
+/** A job that could never fit takes all that there is, so that it runs alone. */
+export function cutToFit(node: CompartmentNode, call: NestedCall): NestedCall {
+  if (!node.limits.canNeverFit(call)) return call;
+  node.context.log.write(
+    'warn',
+    `An event or job is too large for '${node.name}', so it runs when it has it to itself.`,
+  );
+  return { ...call, weight: Math.min(call.weight, node.limits.maxWeight(call)) };
+}
+
+function partitionOf(
+  node: CompartmentNode,
+  { partition }: CallOptions,
+  waiting: Waiting,
+): string | undefined {
+  try {
+    return toPartitionKey(partition);
+  } catch (error) {
+    if (waiting !== 'job') throw error;
+    const message = `An event or job in '${node.name}' has an invalid tenant key, so it runs in the shared partition.`;
+    node.context.log.write('warn', message, (error as Error).message);
+    return undefined;
+  }
+}
+
+const isHeldByGroup = ({ call, holdsSlots }: EnclosingCall): boolean =>
+  holdsSlots && call.group !== undefined;
+
+/**
+ * The nearest compartment on the way up whose slot the call can share: any that a decorator above it or its group
+ * holds, and a `reentrant` one that any call around it holds.
+ */
+function findShared(
+  node: CompartmentNode,
+  stacked: readonly EnclosingCall[],
+  around: readonly EnclosingCall[],
+): { permit: EnclosingCall; levels: number } | undefined {
+  for (const level of node.lineage) {
+    const { depth } = level.limits;
+    const holdsLevel = ({ holdsSlots, node: its, call }: EnclosingCall): boolean =>
+      holdsSlots && depth >= call.sharedLevels && its.lineage.includes(level);
+    const permit =
+      stacked.find(holdsLevel) ??
+      around.find(
+        (outer) => holdsLevel(outer) && (level.settings.reentrant || outer.call.group?.isOpen === true),
+      );
+    if (permit !== undefined) return { permit, levels: depth + 1 };
+  }
+  return undefined;
+}

@@ -1,0 +1,84 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
+import type { Cancellation } from '../util/cancellation.js';
+import type { Call, Waiting } from '../model/call.js';
+import type { CompartmentNode } from './node.js';
+
+/** A running call, as the calls inside it see it. */
+export interface EnclosingCall {
+  readonly node: CompartmentNode;
+  readonly call: NestedCall;
+  readonly holdsSlots: boolean;
+  /** Keeps the slots taken, even past their release, until `unref`. */
+  retain(): void;
+  unref(): void;
+}
+
+/** Calls that belong together and wait in the backlog: those of one event or job, or of one request's fields. */
+export interface CallGroup {
+  /** Calls made after it has ended are ordinary ones. */
+  readonly isOpen: boolean;
+  /** What it has taken with `acquire`, which no context shows. */
+  readonly acquired: Set<EnclosingCall>;
+  /** Ends the wait of its calls. It does not concern those that run. */
+  readonly cancellation?: Cancellation | undefined;
+  waitingIn(node: CompartmentNode): Waiting;
+  /** One of its calls has to wait, where a request could have waited `maxWaitMs`. */
+  onWait?(maxWaitMs: number): void;
+  /** One of its calls is about to run. */
+  onStart?(node: CompartmentNode): void;
+}
+
+/** A call with its ties to the calls around it. */
+export interface NestedCall extends Call {
+  /** The call whose slots it shares. */
+  readonly enclosing: EnclosingCall | undefined;
+  /** The calls of its group that are waiting for it to end. */
+  readonly holders: readonly EnclosingCall[];
+  readonly group: CallGroup | undefined;
+}
+
+/** What a call passes down to the calls made inside it. */
+export interface CallContext {
+  readonly partition: string | undefined;
+  readonly priorityIndex: number;
+  /** The calls around this point whose slots may be shared, outermost first. */
+  readonly permits: readonly EnclosingCall[];
+  readonly group: CallGroup | undefined;
+  /** A client is waiting for an answer. */
+  readonly inRequest: boolean;
+}
+
+// Entered only when there is something to pass down: on Node 20, its first use slows every await in the process.
+const storage = new AsyncLocalStorage<CallContext | undefined>();
+let isInUse = false;
+
+export function currentContext(): CallContext | undefined {
+  return isInUse ? storage.getStore() : undefined;
+}
+
+/** With `undefined`, the work runs as if no call were around it. */
+export function runInContext<T>(context: CallContext | undefined, work: () => T): T {
+  if (context === currentContext()) return work();
+  isInUse = true;
+  return storage.run(context, work);
+}
+
+/** A context that differs from `outer` in these. It reads the tenant only on demand, since that may run `classify`. */
+export function extendContext(
+  outer: CallContext,
+  changes: Partial<Pick<CallContext, 'permits' | 'group' | 'inRequest'>>,
+): CallContext {
+  const { permits, group, inRequest } = outer;
+  return {
+    get partition() {
+      return outer.partition;
+    },
+    get priorityIndex() {
+      return outer.priorityIndex;
+    },
+    permits,
+    group,
+    inRequest,
+    ...changes,
+  };
+}

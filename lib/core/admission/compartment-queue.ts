@@ -1,0 +1,343 @@
+import { asChecked, type Check, type CompartmentLimits } from '../limits/compartment-limits.js';
+import type { Block } from '../limits/limit.js';
+import { FULL, PARENT_FULL } from '../limits/slots.js';
+import { PARTITION_FULL } from '../limits/tenant-slots.js';
+import { isBacklog, LOW, type Call } from '../model/call.js';
+import { Backlog, MAX_BACKLOG } from '../queue/backlog.js';
+import { Deadlines, type Expiring } from '../queue/deadlines.js';
+import { FairQueue, type Queued, type QueueHost } from '../queue/fair-queue.js';
+import { policyFor, type QueuePolicy } from '../queue/policy.js';
+import type { Settings } from '../config/settings.js';
+import type { Saturation } from '../stats/saturation.js';
+import { now } from '../util/clock.js';
+import { Timer } from '../util/timer.js';
+import type { Dispatchable, Scheduler } from './scheduler.js';
+
+/** What a compartment's queue can tell a waiter. Each method must take the waiter out of its turn. */
+export interface QueuedCall extends Queued<QueuedCall>, Expiring {
+  onTurn(): void;
+  onDeadline(time: number): void;
+  /** With no block, for whatever blocks it now. */
+  refuse(block?: Block): void;
+  /** The settings have changed, so it may never fit now. */
+  checkSize(): void;
+}
+
+/**
+ * Waiters that cannot hold each other back are in separate queues: by how many levels they share with a call around
+ * them, and within that as requests, inner calls of the backlog, and the rest of the backlog.
+ */
+const REQUESTS = 0;
+const INNER = 1;
+const BACKLOG = 2;
+const QUEUES_PER_LEVEL = 3;
+
+const keyOf = (call: Call): number =>
+  call.sharedLevels * QUEUES_PER_LEVEL + (call.isInner ? INNER : isBacklog(call) ? BACKLOG : REQUESTS);
+
+/** Everything that waits in one compartment: who may join, and who starts next. */
+export class CompartmentQueue implements QueueHost<QueuedCall>, Dispatchable {
+  /** Waiters that need this compartment: its own, and those of its descendants. */
+  waiting = 0;
+  isScheduled = false;
+  policy!: QueuePolicy;
+  readonly reservingChildren = new Set<CompartmentQueue>();
+  private settings!: Settings;
+  private parent: CompartmentQueue | undefined;
+  /** This queue, then each ancestor's. */
+  private lineage: CompartmentQueue[] = [];
+  private queues: (FairQueue<QueuedCall> | undefined)[] = [];
+  private readonly deadlines = new Deadlines<QueuedCall>((waiter, time) => waiter.onDeadline(time));
+  private readonly backlog = new Backlog<QueuedCall>();
+  /** For a limit that time lifts, such as a quota. */
+  private readonly timer = new Timer(() => this.dispatchNow());
+  private readonly waking = new Set<CompartmentQueue>();
+  private backlogStartedLast = false;
+
+  constructor(
+    private readonly limits: CompartmentLimits,
+    private readonly saturation: Saturation,
+    private readonly scheduler: Scheduler,
+  ) {}
+
+  /** Its own waiters. */
+  get size(): number {
+    return this.deadlines.size + this.backlog.size;
+  }
+
+  configure(settings: Settings, parent: CompartmentQueue | undefined): void {
+    this.parent?.reservingChildren.delete(this);
+    if (settings.reservedCalls > 0) parent!.reservingChildren.add(this);
+    this.settings = settings;
+    this.parent = parent;
+    this.lineage = [this, ...(parent?.lineage ?? [])];
+    this.policy = policyFor(settings);
+    if (this.waiting === 0 && this.size === 0) this.queues = [];
+    for (const queue of this.queues) queue?.wakeAll();
+  }
+
+  all(): QueuedCall[] {
+    return this.deadlines.all().concat(this.backlog.all());
+  }
+
+  has(waiter: QueuedCall): boolean {
+    return waiter.hasDeadline || (this.backlog.size > 0 && this.backlog.has(waiter));
+  }
+
+  canWait(call: Call): boolean {
+    return call.waiting !== 'bounded' || this.policy.maxWaitMs(call) > 0;
+  }
+
+  /** Why a call that `block` keeps from starting cannot wait either. */
+  refusalOf(call: Call, block: Block): Block | undefined {
+    const { limits } = this;
+    if (!this.canWait(call) || block.reason === 'closed' || block.reason === 'too-large') return block;
+    const refusal = limits.refusalOf(call);
+    if (refusal !== undefined || call.waiting === 'item') return refusal;
+    const tooLong =
+      call.waiting !== 'job' && limits.uses.cost && limits.blockOutlasting(this.policy.maxWaitMs(call), call);
+    if (tooLong) return tooLong;
+    const room = this.roomFor(call);
+    return room === 'share-full' ? PARTITION_FULL : room === 'full' ? block : undefined;
+  }
+
+  /** For a waiter that `refusalOf` let through. `inOrder` is for one that was asking a store while later ones joined. */
+  add(waiter: QueuedCall, inOrder: boolean): void {
+    const room = this.roomFor(waiter.call);
+    if (typeof room === 'object') room.refuse();
+    const { call } = waiter;
+    if (call.waiting === 'bounded') this.deadlines.add(waiter);
+    else this.backlog.add(waiter);
+    this.count(call, 1);
+    if (inOrder) this.queueAt(keyOf(call)).addInOrder(waiter, false);
+    else this.queueAt(keyOf(call)).add(waiter);
+    this.scheduler.dispatch(this);
+  }
+
+  /** The waiter has its turn. It still counts as waiting, and keeps its deadline, until `remove`. */
+  serve(waiter: QueuedCall): void {
+    waiter.tenantQueue!.owner.serve(waiter);
+  }
+
+  /** Gives a waiter back the turn that it could not use. */
+  putBack(waiter: QueuedCall): void {
+    this.queueAt(keyOf(waiter.call)).addInOrder(waiter, true);
+  }
+
+  remove(waiter: QueuedCall): void {
+    if (waiter.tenantQueue !== undefined) {
+      waiter.tenantQueue.owner.remove(waiter);
+      this.scheduler.dispatch(this);
+    }
+    if (!this.has(waiter)) return;
+    if (waiter.hasDeadline) this.deadlines.remove(waiter);
+    else this.backlog.remove(waiter);
+    this.count(waiter.call, -1);
+    if (this.size === 0) this.saturation.noteWaiters(false);
+  }
+
+  /** The waiter that a call which fits must still let go first. */
+  private waiterAhead(call: Call): QueuedCall | undefined {
+    const key = keyOf(call);
+    const sameTenant = this.queues[key]?.waitersOf(call.partition, call.priorityIndex)?.head;
+    if (sameTenant !== undefined && this.limits.blockingCheck(sameTenant.call)?.limit.perTenant)
+      return sameTenant;
+    let child: CompartmentQueue | undefined;
+    for (const level of this.levelsOf(call)) {
+      const turn =
+        level.waiting > 0 && !child?.fitsReservation(call.weight) ? level.queues[key]?.turn() : undefined;
+      const isAhead = turn !== undefined && turn.call.priorityIndex <= call.priorityIndex;
+      if (isAhead && !turn.tenantQueue!.owner.host.fitsAt(level.depth, turn.call)) return turn;
+      child = level;
+    }
+    return undefined;
+  }
+
+  /** The limit that keeps a call from starting now, and whom it blocks: the call, or a waiter ahead of it. */
+  blockerOf(call: Call): { check: Check; call: Call } | undefined {
+    const own = this.limits.blockingCheck(call);
+    if (own !== undefined) return { check: own, call };
+    const ahead = this.waiterAhead(call);
+    const check =
+      ahead && (ahead.tenantQueue!.owner.host as CompartmentQueue).limits.blockingCheck(ahead.call);
+    return check && { check, call: ahead!.call };
+  }
+
+  blockOf(call: Call): Block | undefined {
+    const block = this.limits.blockOf(call);
+    const blocker = block === undefined && this.isWaitedFor ? this.blockerOf(call) : undefined;
+    if (blocker === undefined) return block;
+    const { check } = blocker;
+    const itsBlock = check.limit.check(asChecked(check, blocker.call));
+    if (itsBlock !== FULL && itsBlock !== PARENT_FULL) return itsBlock;
+    return check.owner === this.limits ? FULL : PARENT_FULL;
+  }
+
+  /** Whether anybody waits here or for an ancestor. */
+  get isWaitedFor(): boolean {
+    return this.waiting > 0 || this.parent?.isWaitedFor === true;
+  }
+
+  /** On a busy event loop, newcomers would otherwise take each token before the waiters' timer fires. */
+  catchUp(): void {
+    if (this.timer.isOverdue) this.dispatchNow();
+    this.parent?.catchUp();
+  }
+
+  dispatchNow(): void {
+    this.scheduler.run(() => this.scheduler.dispatch(this));
+  }
+
+  /** Starts every waiter that a change here has made room for. Only the scheduler calls it. */
+  dispatch(): void {
+    // Lower levels first: their queues hold nested calls, which keep a parent's slot taken for as long as they wait.
+    for (const level of this.lineage) {
+      if (level.waiting === 0) continue;
+      for (const queue of level.queues) queue?.rejoinParent();
+      for (let waiter = level.next(this); waiter !== undefined; waiter = level.next(this)) waiter.onTurn();
+    }
+    this.continueWaking();
+    this.updateSaturation();
+  }
+
+  wakeTenant(partition: string | undefined, keepsTurn = false): void {
+    for (const queue of this.queues) {
+      queue?.wakeTenant(partition, keepsTurn);
+      if (queue?.parked.isWaking) this.ancestorAt(0).waking.add(this);
+    }
+    this.scheduler.dispatch(this);
+  }
+
+  /** A waiter that only its own tenant's limit blocks leaves room for everybody else. */
+  updateSaturation(): void {
+    if (this.size === 0) return;
+    const hasTurn = (queue: FairQueue<QueuedCall> | undefined): boolean => queue?.turn() !== undefined;
+    this.saturation.noteWaiters(!this.limits.uses.tenants || this.isFull || this.queues.some(hasTurn));
+  }
+
+  /** Tells the limits when the last waiter has gone. */
+  noteIfEmpty(): void {
+    if (this.waiting > 0) return;
+    this.timer.stop();
+    for (const limit of this.limits.own) limit.onQueueEmpty?.();
+  }
+
+  /** This compartment and each ancestor that the call takes a slot of. */
+  levelsOf({ sharedLevels }: Call): CompartmentQueue[] {
+    return sharedLevels === 0 ? this.lineage : this.lineage.slice(0, -sharedLevels);
+  }
+
+  get depth(): number {
+    return this.limits.depth;
+  }
+
+  get hasTenantLimits(): boolean {
+    return this.limits.uses.tenants;
+  }
+
+  get isFull(): boolean {
+    return this.limits.slots.isFull;
+  }
+
+  blocksTenant(call: Call): boolean {
+    return this.limits.tenantBlockOf(call) !== undefined;
+  }
+
+  fitsAt(depth: number, call: Call): boolean {
+    const check = this.limits.shortageAt(depth, call);
+    const ms = check?.limit.msUntilRoom?.(asChecked(check, call)) ?? 0;
+    if (ms > 0) this.ancestorAt(depth).timer.fireBy(now() + ms);
+    return check === undefined;
+  }
+
+  fitsReservation(weight: number): boolean {
+    return this.limits.parentSlots!.fitsReservation(weight);
+  }
+
+  queueAt(key: number): FairQueue<QueuedCall> {
+    const isTop = key >= this.depth * QUEUES_PER_LEVEL;
+    return (this.queues[key] ??= new FairQueue(this, key, isTop ? undefined : this.parent!.queueAt(key)));
+  }
+
+  /** The next waiter that fits, of those that need nothing above this compartment. */
+  private next(origin: CompartmentQueue): QueuedCall | undefined {
+    const first = this.depth * QUEUES_PER_LEVEL;
+    const { queues } = this;
+    if (this.limits.requestShare.waiting === 0) return queues[first + REQUESTS]?.offer();
+    // Inner calls come before the rest of the backlog, since they keep other slots taken while they wait.
+    const order = origin.isBacklogsTurn ? [INNER, BACKLOG, REQUESTS] : [REQUESTS, INNER, BACKLOG];
+    for (const offset of order) {
+      const waiter = queues[first + offset]?.offer();
+      if (waiter === undefined) continue;
+      for (const level of origin.levelsOf(waiter.call)) level.backlogStartedLast = offset !== REQUESTS;
+      return waiter;
+    }
+    return undefined;
+  }
+
+  /** Where both wait, the side that holds fewer slots goes first, and they alternate while they are level. */
+  private get isBacklogsTurn(): boolean {
+    const { requestShare, slots } = this.limits;
+    const isContested = requestShare.waiting > 0 && this.waiting > requestShare.waiting;
+    if (!isContested) return this.parent?.isBacklogsTurn ?? false;
+    const lead = requestShare.held * 2 - slots.active;
+    return lead < 0 || (lead === 0 && !this.backlogStartedLast);
+  }
+
+  /** Room may have appeared anywhere in the hierarchy, so its top keeps the compartments that are waking a tenant. */
+  private continueWaking(): void {
+    const waking = this.ancestorAt(0).waking;
+    if (waking.size === 0) return;
+    for (const level of waking) {
+      for (const queue of level.queues) if (queue?.continueWaking()) this.scheduler.dispatch(level);
+      if (!level.queues.some((queue) => queue?.parked.isWaking)) waking.delete(level);
+    }
+  }
+
+  private ancestorAt(depth: number): CompartmentQueue {
+    return this.lineage[this.depth - depth]!;
+  }
+
+  private count(call: Call, change: 1 | -1): void {
+    this.waiting += change;
+    if (isBacklog(call)) this.limits.requestShare.countWaiter(change);
+    for (const limit of this.limits.own) limit.countWaiter?.(call, change);
+    this.noteIfEmpty();
+    if (this.depth > call.sharedLevels) this.parent!.count(call, change);
+  }
+
+  /** Whether the call can join, or the waiter that it would displace. */
+  private roomFor(call: Call): 'free' | 'full' | 'share-full' | QueuedCall {
+    if (call.waiting === 'item') return 'free';
+    if (isBacklog(call))
+      return this.backlog.size < MAX_BACKLOG ? 'free' : (this.newestOfHeaviest(call) ?? 'full');
+    const { limits, deadlines } = this;
+    const { maxQueuedCalls } = this.settings;
+    const share = limits.uses.tenants ? limits.queueShare(call, maxQueuedCalls) : 'open';
+    if (share !== 'open') return this.newestOfTenantBelow(call) ?? (share === 'full' ? 'share-full' : 'full');
+    return deadlines.size < maxQueuedCalls ? 'free' : (deadlines.newestBelow(call.priorityIndex) ?? 'full');
+  }
+
+  /** The same tenant's newest waiter of the lowest priority below that of `call`. */
+  private newestOfTenantBelow(call: Call): QueuedCall | undefined {
+    for (let priority = LOW; priority > call.priorityIndex; priority--) {
+      let waiter = this.queues[keyOf(call)]?.waitersOf(call.partition, priority)?.last;
+      while (waiter !== undefined && !waiter.hasDeadline) waiter = waiter.previous;
+      if (waiter !== undefined) return waiter;
+    }
+    return undefined;
+  }
+
+  /** The newest waiter, of the lowest priority, of the tenant with the most. Undefined if that would be `call` itself. */
+  private newestOfHeaviest(call: Call): QueuedCall | undefined {
+    const tenant = this.backlog.heaviestWith(call.partition);
+    const highest = tenant === call.partition ? call.priorityIndex + 1 : 0;
+    for (let priority = LOW; priority >= highest; priority--) {
+      for (const queue of this.queues.toReversed()) {
+        const newest = queue?.waitersOf(tenant, priority)?.last;
+        if (newest !== undefined && isBacklog(newest.call)) return newest;
+      }
+    }
+    return undefined;
+  }
+}

@@ -1,0 +1,179 @@
+import { rejectionWithoutStack, type BulkheadFullException } from '../model/exceptions.js';
+import { applies, CompartmentLimits } from '../limits/compartment-limits.js';
+import type { Block } from '../limits/limit.js';
+import { PARENT_FULL } from '../limits/slots.js';
+import { isBacklog, type Call } from '../model/call.js';
+import type { Failure } from '../model/outcome.js';
+import type { Settings } from '../config/settings.js';
+import { CallCounters } from '../stats/call-counters.js';
+import { RunningCalls } from '../stats/running-calls.js';
+import { Saturation } from '../stats/saturation.js';
+import { Traffic } from '../stats/traffic.js';
+import { now, recentNow } from '../util/clock.js';
+import { CompartmentQueue, type QueuedCall } from './compartment-queue.js';
+import type { RegistryContext } from './registry-context.js';
+
+export const CLOSED: Block = { reason: 'closed', refuses: true };
+export const TOO_LARGE: Block = { reason: 'too-large', refuses: true };
+
+/** Observe mode: works out what enforcing would have done with a real call. */
+export interface Shadow {
+  /** The compartment that enforces the same options, out of sight. */
+  readonly node: CompartmentNode;
+  follow(node: CompartmentNode, call: Call): ShadowCall | undefined;
+}
+
+export interface ShadowCall {
+  setCost(cost: number): void;
+  end(failure: Failure | undefined, heldMs: number): void;
+}
+
+/** One compartment from the inside: its limits, its queue and its statistics, and its place in the hierarchy. */
+export class CompartmentNode {
+  readonly limits: CompartmentLimits;
+  readonly queue: CompartmentQueue;
+  readonly counters: CallCounters;
+  readonly saturation: Saturation;
+  readonly running = new RunningCalls();
+  readonly traffic = new Traffic();
+  readonly children = new Set<CompartmentNode>();
+  /** The settings in force. */
+  settings!: Settings;
+  parent: CompartmentNode | undefined;
+  /** This compartment, then each ancestor. */
+  lineage: readonly CompartmentNode[] = [];
+  /** That of the nearest compartment on the way up that only observes. */
+  shadow: Shadow | undefined;
+  /** It or an ancestor is `reentrant`. */
+  isReentrant = false;
+  /** It has slots and a queue, and no other rule. */
+  private isPlain = false;
+
+  constructor(
+    readonly name: string,
+    readonly context: RegistryContext,
+  ) {
+    const { observers, scheduler, leaseStore } = context;
+    this.counters = new CallCounters(name, observers);
+    this.saturation = new Saturation(() => observers.announce({ type: 'saturated', compartment: name }));
+    this.limits = new CompartmentLimits({
+      name,
+      leaseStore,
+      wake: () => scheduler.dispatch(this.queue),
+      wakeTenant: (partition, keepsTurn) => this.queue.wakeTenant(partition, keepsTurn),
+      refuseWaiters: (block) => this.refuseWaiters(block, (call) => call.waiting !== 'job'),
+      emit: (event) => observers.announce(event),
+    });
+    this.queue = new CompartmentQueue(this.limits, this.saturation, scheduler);
+  }
+
+  /** Taking or freeing a slot now is only a matter of counting. */
+  get canUseFastPath(): boolean {
+    return this.isPlain && this.queue.waiting === 0 && this.context.allowsFastPath;
+  }
+
+  /**
+   * Changes the settings in place. Call it on each descendant afterwards, within the same `scheduler.run`.
+   * The parent may change only while nothing runs or waits.
+   */
+  configure(settings: Settings, parent: CompartmentNode | undefined, shadow: Shadow | undefined): void {
+    const { limits, queue, context } = this;
+    if (parent !== this.parent) this.parent?.children.delete(this);
+    parent?.children.add(this);
+    this.settings = settings;
+    this.parent = parent;
+    this.shadow = shadow;
+    this.lineage = [this, ...(parent?.lineage ?? [])];
+    this.isReentrant = this.lineage.some((node) => node.settings.reentrant);
+
+    for (const limit of limits.configure(
+      settings,
+      parent?.limits,
+      context.enabled && settings.mode === 'enforce',
+    ))
+      for (const { call } of this.waitersNeedingIt()) limit.countWaiter?.(call, 1);
+    queue.configure(settings, parent?.queue);
+    this.isPlain =
+      limits.checks.length === 1 &&
+      !(settings.reservedForCritical || settings.maxCallDuration || settings.reentrant || shadow);
+    // One that no longer fits would hold back the rest.
+    for (const waiter of queue.all()) waiter.checkSize();
+    context.scheduler.dispatch(queue);
+  }
+
+  /** What keeps a call from starting now. */
+  blockOf(call: Call): Block | undefined {
+    if (this.isClosedTo(call)) return CLOSED;
+    if (call.waiting !== 'job' && this.limits.canNeverFit(call)) return TOO_LARGE;
+    return this.queue.blockOf(call);
+  }
+
+  /** A call that shares its whole slot is part of running work, which may finish during shutdown. */
+  isClosedTo(call: Call): boolean {
+    const { phase } = this.context;
+    return (
+      phase !== 'open' && (phase === 'closed' || call.isRequest) && call.sharedLevels <= this.limits.depth
+    );
+  }
+
+  /** Statistics can do with the recent time. Observers, and limits that judge calls, need the real one. */
+  timeOfCall(): number {
+    const { onHeld, onEveryCall } = this.context.observers;
+    return onHeld === undefined && onEveryCall === undefined && !this.limits.uses.outcomes
+      ? recentNow()
+      : now();
+  }
+
+  /** Has a backlog of events leave room for requests like this one, which has found none. */
+  claimRoom(call: Call, waits: boolean): void {
+    if (isBacklog(call) || !this.queue.isWaitedFor) return;
+    for (const check of this.limits.checks) {
+      const { limit, owner, kind } = check;
+      const block = owner.requestShare.waiting > 0 && applies(check, call) ? limit.check(call) : undefined;
+      if (block !== undefined && !block.refuses) owner.requestShare.claim(kind, limit, call, waits);
+    }
+  }
+
+  /** Call it while the limits still stand as they did when they refused. */
+  noteRefusal(call: Call, block: Block): void {
+    if (!block.saturates) return;
+    const time = now();
+    this.saturation.noteRefusal(time);
+    if (block !== PARENT_FULL) return;
+    // With no full ancestor, a waiter holds the call back in the nearest one.
+    const full = this.lineage
+      .slice(1)
+      .find(({ limits }) => this.limits.shortageAt(limits.depth, call) !== undefined);
+    (full ?? this.parent)?.saturation.noteRefusal(time);
+  }
+
+  rejection(call: Call, block: Block, waitedMs: number): BulkheadFullException {
+    if (call.waiting === 'job') {
+      const cause = block === CLOSED ? 'the registry has closed' : 'too many are waiting';
+      this.context.log.write(
+        'error',
+        `An event or job was refused by '${this.name}' and did not run: ${cause}.`,
+      );
+    }
+    return rejectionWithoutStack({
+      compartment: this.name,
+      reason: block.reason,
+      partition: call.partition,
+      waitedMs,
+      retryAfterMs: this.limits.retryAfterMs(call, block),
+    });
+  }
+
+  refuseWaiters(block: Block, only: (call: Call) => boolean): void {
+    this.context.scheduler.run(() => {
+      for (const waiter of this.waitersNeedingIt()) if (only(waiter.call)) waiter.refuse(block);
+    });
+  }
+
+  private waitersNeedingIt(): QueuedCall[] {
+    if (this.queue.waiting === 0) return [];
+    const below = (node: CompartmentNode): QueuedCall[] =>
+      node.queue.all().concat([...node.children].flatMap(below));
+    return below(this).filter(({ call }) => call.sharedLevels <= this.limits.depth);
+  }
+}

@@ -1,0 +1,107 @@
+import { now } from '../util/clock.js';
+import type { CompartmentTree } from './compartment-tree.js';
+import { CLOSED, type CompartmentNode } from './node.js';
+
+/** The steps of one registry's shutdown. `shutdownTimeout` bounds them all together, counted from the first. */
+export class Shutdown {
+  private timeUp: Promise<void> | undefined;
+  private timer: NodeJS.Timeout | undefined;
+  private isTimeUp = false;
+  private pending = 0;
+  private closing: Promise<void> | undefined;
+  private readonly watchers = new Set<() => void>();
+
+  constructor(
+    private readonly tree: CompartmentTree,
+    private readonly timeoutMs: number,
+  ) {}
+
+  /** Resolves when `shutdownTimeout` has passed. Reading it starts the time. It keeps no process alive by itself. */
+  get timedOut(): Promise<void> {
+    return (this.timeUp ??= new Promise((resolve) => {
+      this.timer = setTimeout(() => ((this.isTimeUp = true), resolve()), this.timeoutMs).unref();
+    }));
+  }
+
+  /** Waits for `step`, but not past the timeout. */
+  async within(step: Promise<unknown>): Promise<void> {
+    const { timedOut } = this;
+    if (this.pending++ === 0 && !this.isTimeUp) this.timer!.ref();
+    try {
+      await Promise.race([step, timedOut]);
+    } finally {
+      if (--this.pending === 0) this.timer!.unref();
+    }
+  }
+
+  /** Requests that wait or arrive are refused as `closed`. Other calls go on, since running requests need them. */
+  refuseRequests(): void {
+    const { context } = this.tree;
+    if (context.phase === 'open') context.enter('draining');
+    for (const node of this.nodes) node.refuseWaiters(CLOSED, ({ isRequest }) => isRequest);
+  }
+
+  /**
+   * Call it after `refuseRequests`. Resolves when the calls that now run or wait have ended, and then those that they
+   * left running. Waiting for all calls instead would never end beside a loop that only a later hook stops.
+   */
+  async drain(): Promise<void> {
+    await this.within(this.presentCallsEnded().then(() => this.presentCallsEnded()));
+  }
+
+  close(): Promise<void> {
+    return (this.closing ??= this.closeOnce());
+  }
+
+  private get nodes(): CompartmentNode[] {
+    return [...this.tree.nodes.values()];
+  }
+
+  private async presentCallsEnded(): Promise<void> {
+    const { nodes } = this;
+    const waiters = nodes.flatMap(({ queue }) => queue.all().map((waiter) => ({ queue, waiter })));
+    await this.until(() => {
+      while (waiters.length > 0 && !waiters.at(-1)!.queue.has(waiters.at(-1)!.waiter)) waiters.pop();
+      return waiters.length === 0;
+    });
+    const time = now();
+    await this.until(() => nodes.every(({ running }) => running.oldestStart > time));
+  }
+
+  private async closeOnce(): Promise<void> {
+    const { nodes, tree } = this;
+    const { context } = tree;
+    context.enter('closed');
+    // Copied calls that still wait would keep the process alive.
+    const shadows = [...tree.shadows.values()].map(({ node }) => node);
+    context.scheduler.run(() =>
+      [...nodes, ...shadows].forEach((node) => node.refuseWaiters(CLOSED, () => true)),
+    );
+    await this.within(this.until(() => nodes.every(({ limits }) => limits.slots.active === 0)));
+
+    const limits = nodes.flatMap((node) => node.limits.own);
+    await this.within(Promise.all(limits.map(async (limit) => limit.close?.())));
+    const closeStore = async (): Promise<void> => context.leaseStore?.close?.();
+    await this.within(
+      closeStore().catch((error: unknown) =>
+        context.log.write('error', 'The lease store did not close.', error),
+      ),
+    );
+    if (this.pending === 0) clearTimeout(this.timer);
+    context.observers.close();
+    context.log.flush();
+  }
+
+  private until(isDone: () => boolean): Promise<void> {
+    this.tree.context.scheduler.onIdle = () => this.watchers.forEach((watcher) => watcher());
+    return new Promise((resolve) => {
+      const watcher = (): void => {
+        if (!isDone()) return;
+        this.watchers.delete(watcher);
+        resolve();
+      };
+      this.watchers.add(watcher);
+      watcher();
+    });
+  }
+}

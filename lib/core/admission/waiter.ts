@@ -1,0 +1,229 @@
+import { AsyncResource } from 'node:async_hooks';
+import { either, type Cancellation } from '../util/cancellation.js';
+import { CLUSTER_FULL } from '../limits/cluster/cluster-limit.js';
+import type { Block } from '../limits/limit.js';
+import { FULL } from '../limits/slots.js';
+import { isBacklog } from '../model/call.js';
+import type { TenantQueue } from '../queue/fair-queue.js';
+import { now } from '../util/clock.js';
+import { ActivePermit } from './active-permit.js';
+import { cutToFit } from './build-call.js';
+import type { NestedCall } from './call-context.js';
+import type { QueuedCall } from './compartment-queue.js';
+import { deadlocksOf, type InnerWaiter } from './deadlocks.js';
+import { CLOSED, TOO_LARGE, type CompartmentNode } from './node.js';
+import { takeRemoteLimits } from './remote.js';
+import { run, type Start } from './run.js';
+
+const cancelledIn = new WeakMap<object, string>();
+
+/** Counts a call whose caller gave up before it was admitted, and returns `reason`. */
+export function noteCancel(
+  node: CompartmentNode,
+  call: NestedCall,
+  reason: unknown,
+  arrivedAt?: number,
+): unknown {
+  if ((reason as Error | undefined)?.name === 'TimeoutError') cancelledIn.set(reason as Error, node.name);
+  node.counters.cancelled(call, arrivedAt);
+  return reason;
+}
+
+/** If `error` is the reason of a timeout signal that ended a call's wait, the compartment that it waited in. */
+export function compartmentOfWaitTimeout(error: unknown): string | undefined {
+  return cancelledIn.get(error as object);
+}
+
+/**
+ * A call that could not start at once. It is an `AsyncResource`, so that it starts in its caller's async context.
+ * Its methods run within `scheduler.run`, unless they say otherwise.
+ */
+export class Waiter extends AsyncResource implements QueuedCall, InnerWaiter {
+  previous: QueuedCall | undefined = undefined;
+  next: QueuedCall | undefined = undefined;
+  tenantQueue: TenantQueue<QueuedCall> | undefined = undefined;
+  hasDeadline = false;
+  readonly arrivedAt = now();
+  readonly maxWaitMs: number;
+  private stopListening: (() => void) | undefined = undefined;
+
+  constructor(
+    readonly node: CompartmentNode,
+    public call: NestedCall,
+    private readonly start: Start,
+    readonly releasesItself: boolean,
+    /** Undefined once the call is settled. A refusal resolves with a rejected promise, which saves a closure. */
+    private resolve: ((result: unknown) => void) | undefined,
+  ) {
+    super('Bulkhead');
+    this.maxWaitMs = node.queue.policy.maxWaitMs(call);
+  }
+
+  /** It has taken its local limits and must ask a store, or something blocks it. */
+  arrive(attempt: ActivePermit | Block): void {
+    const { node, call, cancellation } = this;
+    // The call that it runs inside may end first, and the slots that they share must outlast it.
+    call.enclosing?.retain();
+    if (attempt instanceof ActivePermit) this.proceed(attempt);
+    else this.enqueue(false);
+    if (cancellation === undefined) return;
+    const cancel = (reason: unknown): void =>
+      this.fail(reason, () => noteCancel(node, call, reason, this.arrivedAt));
+    try {
+      this.stopListening = cancellation.onAbort(() =>
+        node.context.scheduler.run(() => cancel(cancellation.reason)),
+      );
+      if (cancellation.aborted) cancel(cancellation.reason);
+    } catch (error) {
+      cancel(error);
+    }
+  }
+
+  onTurn(): void {
+    const refusal = this.node.limits.refusalOf(this.call);
+    if (refusal === undefined) this.takeLimits(false);
+    else this.refuse(refusal);
+  }
+
+  /** With `force`, it starts over the limit. */
+  takeLimits(force: boolean): ActivePermit {
+    const { node } = this;
+    node.queue.serve(this);
+    const permit = ActivePermit.take(node, this.call, node.timeOfCall());
+    this.proceed(permit, force);
+    return permit;
+  }
+
+  /** Called from a timer, outside `scheduler.run`. */
+  onDeadline(time: number): void {
+    const { node } = this;
+    // Its tokens may have arrived in the same moment.
+    if (node.limits.uses.cost) node.queue.dispatchNow();
+    if (!this.hasDeadline) return;
+    node.context.scheduler.run(() => {
+      const waiting = this.tenantQueue && this.call.group?.waitingIn(node);
+      if (waiting !== 'field') return this.refuse(undefined, time);
+      // Another field of its request has had a slot meanwhile.
+      node.queue.remove(this);
+      this.call = { ...this.call, waiting, isInner: this.call.holders.length > 0 };
+      this.enqueue(false);
+    });
+  }
+
+  checkSize(): void {
+    const { node, call, tenantQueue } = this;
+    if (call.waiting !== 'job') return node.limits.canNeverFit(call) ? this.refuse(TOO_LARGE) : undefined;
+    // One that is asking a store has taken its slots at its present weight.
+    if (tenantQueue !== undefined) this.call = cutToFit(node, call);
+  }
+
+  refuse(block = this.block, time = now()): void {
+    const { node, call } = this;
+    const waitedMs = Math.round(time - this.arrivedAt);
+    // Before it leaves, so that saturation goes on without a break.
+    node.noteRefusal(call, block);
+    // Counted as waiting, it would be ahead of itself in the quota's estimate of when to retry.
+    node.queue.remove(this);
+    this.fail(node.rejection(call, block, waitedMs), () =>
+      node.counters.rejected(call, block.reason, waitedMs),
+    );
+  }
+
+  private get cancellation(): Cancellation | undefined {
+    return either(this.call.cancellation, this.call.group?.cancellation);
+  }
+
+  private get block(): Block {
+    // A waiter that is out of its tenant's queue is asking the store.
+    return this.tenantQueue === undefined ? CLUSTER_FULL : (this.node.queue.blockOf(this.call) ?? FULL);
+  }
+
+  private enqueue(inOrder: boolean): void {
+    const { node, call } = this;
+    const { group } = call;
+    node.queue.add(this, inOrder);
+    node.claimRoom(call, true);
+    if (group === undefined || !isBacklog(call)) return;
+    if (call.isInner || group.acquired.size > 0) deadlocksOf(node.context).watch(this);
+    node.context.scheduler.defer(() => group.onWait?.(this.maxWaitMs));
+  }
+
+  /** It has its local limits. */
+  private proceed(permit: ActivePermit, force = false): void {
+    if (!this.node.limits.uses.remote) return this.startSoon(permit);
+    const options = {
+      canWait: this.node.queue.canWait(this.call),
+      force,
+      isWanted: () => this.resolve !== undefined,
+    };
+    takeRemoteLimits(permit, options, (block) => this.afterRemote(permit, block));
+  }
+
+  private afterRemote(permit: ActivePermit, remoteBlock: Block | undefined): void {
+    const { node, call } = this;
+    const block = node.isClosedTo(call) ? CLOSED : remoteBlock;
+    if (this.resolve !== undefined && block === undefined) return this.startSoon(permit);
+    permit.undo();
+    if (this.resolve !== undefined) this.afterRemoteRefusal(block!);
+    for (const level of node.queue.levelsOf(call)) level.noteIfEmpty();
+  }
+
+  private afterRemoteRefusal(remoteBlock: Block): void {
+    const { node, call } = this;
+    if (node.queue.has(this)) {
+      node.queue.putBack(this);
+      return this.checkSize();
+    }
+    // Now that the store is known to be down, `onUnavailable` decides.
+    const block = remoteBlock.reason === 'store-unavailable' ? node.blockOf(call) : remoteBlock;
+    if (block === undefined) return this.proceed(ActivePermit.take(node, call, now()));
+    const isOverdue = call.waiting === 'bounded' && now() >= this.arrivedAt + this.maxWaitMs;
+    const refusal = isOverdue ? block : node.queue.refusalOf(call, block);
+    if (refusal === undefined) this.enqueue(true);
+    else this.refuse(refusal, this.maxWaitMs > 0 ? now() : this.arrivedAt);
+  }
+
+  private startSoon(permit: ActivePermit): void {
+    const resolve = this.settle();
+    this.node.context.scheduler.defer(() => resolve(this.runInAsyncScope(() => this.begin(permit))));
+  }
+
+  private begin(permit: ActivePermit): unknown {
+    const { node, call, arrivedAt, cancellation } = this;
+    try {
+      this.stopListening?.();
+      // An earlier waiter's work may have aborted it since its turn came.
+      if (cancellation?.aborted) throw cancellation.reason;
+    } catch (reason) {
+      permit.undo();
+      return Promise.reject(noteCancel(node, call, reason, arrivedAt));
+    }
+    permit.begin(arrivedAt);
+    try {
+      return this.releasesItself ? run(permit, this.start) : this.start(permit);
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  private fail(error: unknown, record: () => void): void {
+    if (this.resolve === undefined) return;
+    const resolve = this.settle();
+    this.node.context.scheduler.defer(() => {
+      resolve(Promise.reject(error));
+      this.runInAsyncScope(record);
+      this.stopListening?.();
+    });
+  }
+
+  /** Leaves the queue, and returns the function that settles the caller's promise. From here on nothing else can. */
+  private settle(): (result: unknown) => void {
+    const { node, call } = this;
+    const resolve = this.resolve!;
+    this.resolve = undefined;
+    node.queue.remove(this);
+    if (call.group !== undefined) deadlocksOf(node.context).unwatch(this);
+    call.enclosing?.unref();
+    return resolve;
+  }
+}

@@ -1,0 +1,129 @@
+import * as v from 'valibot';
+import type { LeaseStore } from '../model/lease-store.js';
+import {
+  callback,
+  duration,
+  flag,
+  namedEntries,
+  nonEmptyText,
+  numeric,
+  oneOf,
+  optionsObject,
+  wholeNumber,
+} from './schema.js';
+
+/** `true` stands for the defaults, and `false` turns off what `defaults` turned on. */
+function feature<S extends v.GenericSchema>(schema: S): v.GenericSchema<unknown, v.InferOutput<S> | false> {
+  const shorthand = v.pipe(
+    flag,
+    v.transform((on) => on && v.parse(schema, {})),
+  );
+  return v.lazy((input) => (typeof input === 'object' ? schema : shorthand));
+}
+
+const partitionLimits = {
+  maxConcurrentCalls: v.optional(wholeNumber(0)),
+  maxQueuedCalls: v.optional(wholeNumber(0)),
+};
+
+const partitions = optionsObject({
+  ...partitionLimits,
+  overrides: v.optional(namedEntries(optionsObject(partitionLimits))),
+});
+
+const quota = optionsObject({
+  tokens: numeric((tokens) => tokens > 0 && tokens < Infinity, 'must be a number above 0'),
+  per: duration(1, Number.MAX_SAFE_INTEGER),
+});
+
+const circuitBreaker = optionsObject({
+  failureRateThreshold: v.optional(
+    numeric((rate) => rate >= 1 && rate <= 100, 'must be a percentage from 1 to 100'),
+    50,
+  ),
+  minimumNumberOfCalls: v.optional(wholeNumber(1), 20),
+  slidingWindowSize: v.optional(wholeNumber(1), 100),
+  waitDurationInOpenState: v.optional(duration(), 10_000),
+  permittedNumberOfCallsInHalfOpenState: v.optional(wholeNumber(1), 3),
+});
+
+const limitWhileUnavailable = optionsObject({ maxConcurrentCalls: wholeNumber(0) });
+const rejectWhileUnavailable = v.literal('reject', "must be 'reject' or { maxConcurrentCalls }");
+
+const cluster = optionsObject({
+  maxConcurrentCalls: wholeNumber(0),
+  maxConcurrentCallsPerPartition: v.optional(wholeNumber(0)),
+  onUnavailable: v.lazy((input) =>
+    typeof input === 'object' ? limitWhileUnavailable : rejectWhileUnavailable,
+  ),
+});
+
+export const compartmentEntries = {
+  maxConcurrentCalls: v.optional(wholeNumber(0)),
+  maxWaitDuration: v.optional(duration()),
+  maxQueuedCalls: v.optional(wholeNumber(0)),
+  maxCallDuration: v.optional(duration(1)),
+  parent: v.optional(nonEmptyText),
+  reservedCalls: v.optional(wholeNumber(0)),
+  reservedForCritical: v.optional(wholeNumber(0)),
+  partitions: v.optional(partitions),
+  quota: v.optional(quota),
+  circuitBreaker: v.optional(feature(circuitBreaker)),
+  isFailure: v.optional(callback<(error: unknown) => boolean>()),
+  adaptive: v.optional(feature(optionsObject({ minConcurrentCalls: v.optional(wholeNumber(1), 1) }))),
+  cluster: v.optional(cluster),
+  mode: v.optional(oneOf('enforce', 'observe')),
+  reentrant: v.optional(flag),
+  inherit: v.optional(flag),
+};
+
+export const compartmentSchema = optionsObject(compartmentEntries);
+
+const isLeaseStore = (input: unknown): boolean => typeof (input as LeaseStore | null)?.acquire === 'function';
+
+export const registryEntries = {
+  defaults: v.optional(compartmentSchema, {}),
+  compartments: v.optional(namedEntries(compartmentSchema), {}),
+  leaseStore: v.optional(
+    v.custom<LeaseStore>(isLeaseStore, 'must be a lease store, such as new RedisLeaseStore(client)'),
+  ),
+  shutdownTimeout: v.optional(duration(), 10_000),
+  enabled: v.optional(flag, true),
+};
+
+/** One source's options, parsed. Keys that it does not set are left to other sources. */
+export type PartialSettings = v.InferOutput<typeof compartmentSchema>;
+export type PartitionSettings = v.InferOutput<typeof partitions>;
+export type QuotaSettings = v.InferOutput<typeof quota>;
+export type BreakerSettings = v.InferOutput<typeof circuitBreaker>;
+export type ClusterSettings = v.InferOutput<typeof cluster>;
+
+export const DEFAULT_LIMIT = 25;
+
+const BUILT_IN = {
+  maxConcurrentCalls: DEFAULT_LIMIT,
+  maxWaitDuration: 0,
+  maxQueuedCalls: 1000,
+  reservedCalls: 0,
+  reservedForCritical: 0,
+  mode: 'enforce',
+  reentrant: false,
+  inherit: true,
+} satisfies PartialSettings;
+
+/** A compartment's complete options, with durations in milliseconds. */
+export type Settings = PartialSettings & Required<Pick<PartialSettings, keyof typeof BUILT_IN>>;
+
+/** Later sources win, key by key. */
+export function mergeSettings(...sources: (PartialSettings | undefined)[]): PartialSettings {
+  const entries = sources.flatMap((source) => Object.entries(source ?? {}));
+  return Object.fromEntries(entries.filter(([, value]) => value !== undefined));
+}
+
+/** Fills in the built-in values. The built-in limit never undercuts a cluster limit. */
+export function toSettings(options: PartialSettings): Settings {
+  const { maxConcurrentCalls = 0, onUnavailable = 'reject' } = options.cluster ?? {};
+  const whileUnavailable = onUnavailable === 'reject' ? 0 : onUnavailable.maxConcurrentCalls;
+  const limit = Math.max(DEFAULT_LIMIT, maxConcurrentCalls, whileUnavailable);
+  return mergeSettings(BUILT_IN, { maxConcurrentCalls: limit }, options) as Settings;
+}

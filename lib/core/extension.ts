@@ -1,0 +1,96 @@
+// What nest/ and the features may use of admission. They also import the public classes, model/, config/ and util/.
+import type { ActivePermit } from './admission/active-permit.js';
+import { submit } from './admission/admit.js';
+import { buildCall, type CallOrigin } from './admission/build-call.js';
+import type { Compartment } from './compartment.js';
+import { BulkheadConfigError } from './model/config-error.js';
+import type { RejectionReason } from './model/exceptions.js';
+import { LIMIT_KINDS } from './limits/kinds.js';
+import type { CallOptions } from './model/options.js';
+import type { BulkheadRegistry } from './registry.js';
+import { mergeSettings, toSettings, type Settings } from './config/settings.js';
+import type { Observer } from './stats/observers.js';
+import { describeValue } from './util/describe-value.js';
+import type { RateLimitedLog } from './util/log.js';
+
+export type { ActivePermit, CallOrigin, Observer };
+export {
+  currentContext,
+  extendContext,
+  runInContext,
+  type CallContext,
+  type CallGroup,
+} from './admission/call-context.js';
+export { FieldGroup, Job, type JobSource } from './admission/groups.js';
+export { compartmentOfWaitTimeout } from './admission/waiter.js';
+
+const handOver = (permit: ActivePermit): ActivePermit => permit;
+
+/** As `acquire`, but synchronous when there is room. Throws for a bad option. */
+export function takePermit(
+  { node }: Compartment,
+  options: CallOptions | undefined,
+  origin: CallOrigin | undefined,
+): ActivePermit | Promise<ActivePermit> {
+  return submit(node, buildCall(node, options, origin), handOver, false);
+}
+
+/** Throws unless `value` is a compartment, from either copy of the library. */
+export function checkCompartment(value: Compartment, neededBy: string): void {
+  if (value?.node !== undefined) return;
+  throw new BulkheadConfigError(
+    `${neededBy} needs a compartment, such as registry.get(name), but got ${describeValue(value)}.`,
+  );
+}
+
+/** Listens to a registry, or to the one that a compartment belongs to. Returns the function that stops. */
+export function observe({ tree }: BulkheadRegistry | Compartment, observer: Observer): () => void {
+  return tree.context.observers.add(observer);
+}
+
+/** The registry's log, which reports its last counts when the registry closes. */
+export function logOf({ tree }: BulkheadRegistry | Compartment): RateLimitedLog {
+  return tree.context.log;
+}
+
+/** One compartment of a hierarchy. It is the same object each time, and always shows what is in force. */
+export interface Level {
+  readonly name: string;
+  readonly settings: Settings;
+  readonly parent: Level | undefined;
+}
+
+/** The compartment, then each ancestor. */
+export function lineageOf({ node }: Compartment): readonly Level[] {
+  return node.lineage;
+}
+
+/** What its calls can be refused as, apart from `closed` and `too-large`. */
+export function possibleReasonsOf({ node }: Compartment): RejectionReason[] {
+  const kinds = LIMIT_KINDS.filter((kind) => node.lineage.some(({ settings }) => kind.appliesTo(settings)));
+  return [
+    'full',
+    ...(node.parent ? (['parent-full'] as const) : []),
+    ...kinds.flatMap(({ reasons }) => reasons),
+  ];
+}
+
+/** False if it exists only because `endpoints['*']` found a route. */
+export function isDeclared({ tree, name }: Compartment): boolean {
+  return tree.definitionOf(name).isDiscovered !== true;
+}
+
+/** Whether the user gave its `maxConcurrentCalls`, anywhere. */
+export function hasOwnLimit({ tree, name }: Compartment): boolean {
+  const { options, changes } = tree.definitionOf(name);
+  const given = {
+    maxConcurrentCalls: options.maxConcurrentCalls ?? tree.defaults.maxConcurrentCalls,
+    ...changes,
+  };
+  return given.maxConcurrentCalls !== undefined;
+}
+
+/** The limit that it was defined with, before any `resize` or `configure`. */
+export function definedLimitOf({ tree, name }: Compartment): number {
+  return toSettings(mergeSettings(tree.defaults, tree.definitionOf(name).options)).maxConcurrentCalls;
+}

@@ -1,0 +1,18 @@
+import { adaptiveKind } from './adaptive/adaptive-slots.js';
+import { circuitBreakerKind } from './circuit-breaker.js';
+import { clusterKind } from './cluster/cluster-limit.js';
+import type { LimitKind } from './limit.js';
+import { quotaKind } from './quota.js';
+import { tenantSlotsKind } from './tenant-slots.js';
+
+/**
+ * The limits that a compartment may have beside its slots. Where several block a call, the reason is that of a
+ * tenant's limit, else that of the slots, else the first here.
+ */
+export const LIMIT_KINDS: LimitKind[] = [
+  tenantSlotsKind,
+  quotaKind,
+  circuitBreakerKind,
+  adaptiveKind,
+  clusterKind,
+];

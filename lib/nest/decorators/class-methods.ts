@@ -1,0 +1,50 @@
+import type { Type } from '@nestjs/common';
+import {
+  CLASS_DECLARATIONS,
+  ownGuardedMethods,
+  type Declaration,
+  type GuardedMethod,
+} from './guarded-method.js';
+import { methodsOf, prototypesOf } from '../reflection.js';
+import { isHandler } from '../transports/transports.js';
+
+/** Called by Nest or by the language, not by callers. */
+const NEVER_GUARDED = new Set([
+  'onModuleInit',
+  'onApplicationBootstrap',
+  'onModuleDestroy',
+  'beforeApplicationShutdown',
+  'onApplicationShutdown',
+  'toJSON',
+  'toString',
+]);
+
+/** A class's own `@Bulkhead`s from the top down, or else those of its nearest decorated ancestor. */
+export function classDeclarations(type: Type): Declaration[] {
+  return Reflect.getMetadata(CLASS_DECLARATIONS, type) ?? [];
+}
+
+/** Every wrapped method that an instance can reach, `super` included. For one key, the outermost comes first. */
+export function guardedMethodsOf(type: Type): GuardedMethod[] {
+  return prototypesOf(type).flatMap(ownGuardedMethods);
+}
+
+/** What `@Bulkhead` on a class covers: its handlers if it has any, and otherwise every method but hooks and fallbacks. */
+export function coveredByClass(type: Type): string[] {
+  const declarations = classDeclarations(type);
+  if (declarations.length === 0) return [];
+  const methods = [...methodsOf(type)];
+  const handlers = methods.filter(([, method]) => isHandler(method));
+  if (handlers.length > 0) return handlers.map(([key]) => key);
+
+  const fallbacks = [...declarations, ...guardedMethodsOf(type).flatMap((method) => method.declarations)].map(
+    (declaration) => (typeof declaration === 'object' ? declaration?.fallback : undefined),
+  );
+  return methods.map(([key]) => key).filter((key) => !NEVER_GUARDED.has(key) && !fallbacks.includes(key));
+}
+
+/** The wrapper that a call of `instance[key]` meets first, if the definition that instances use has one. */
+export function nearestGuardedMethod(type: Type, key: string): GuardedMethod | undefined {
+  const owner = prototypesOf(type).find((prototype) => Object.hasOwn(prototype, key));
+  return owner && ownGuardedMethods(owner).find((method) => method.key === key);
+}

@@ -1,0 +1,103 @@
+import { Inject, Logger, Optional, type Type } from '@nestjs/common';
+import type { BulkheadRuntime } from '../runtime/bulkhead-runtime.js';
+import type { BulkheadOptions } from '../options.js';
+import { impersonate, type Method } from '../reflection.js';
+import { RUNTIME } from '../tokens.js';
+import type { CallerParameter } from '../transports/transport.js';
+
+const GUARDED_METHODS = Symbol.for('nestjs-bulkhead.methods');
+const SIGNAL_PARAMETERS = Symbol.for('nestjs-bulkhead.signals');
+export const CLASS_DECLARATIONS = Symbol.for('nestjs-bulkhead.class');
+
+/** What one `@Bulkhead` was given. It is checked at start-up, where the error can stop the application. */
+export type Declaration = string | BulkheadOptions | undefined;
+
+/** A wrapped method. It belongs to its class, so it holds nothing of any one application. */
+export interface GuardedMethod {
+  readonly prototype: object;
+  readonly key: string;
+  readonly original: Method;
+  readonly wrapper: Method;
+  /** The method's own decorators, from the top down. */
+  readonly declarations: Declaration[];
+  /** Another wrapper of ours further in, with somebody else's decorator between the two. */
+  around?: GuardedMethod;
+  /** Set at start-up for a handler. */
+  callerParameter?: CallerParameter;
+}
+
+/** Only a wrapper around the method knows when its work really ends. An interceptor does not, and costs more. */
+export function wrapMethod(prototype: object, key: string, original: Method): GuardedMethod {
+  function wrapper(this: unknown, ...args: unknown[]): unknown {
+    const runtime = (this as { [RUNTIME]?: BulkheadRuntime } | undefined)?.[RUNTIME];
+    if (runtime?.isRuntime === true) return runtime.invoke(method, this as object, args);
+    warnOnce(method, this);
+    return runUnguarded(method, this, args);
+  }
+  const method: GuardedMethod = { prototype, key, original, wrapper, declarations: [] };
+  impersonate(wrapper, original);
+  Reflect.defineMetadata(GUARDED_METHODS, [method, ...ownGuardedMethods(prototype)], prototype);
+  return method;
+}
+
+/** Wraps a method that has no decorator to do it, inherited or not. */
+export function installWrapper(type: Type, key: string, around?: GuardedMethod): GuardedMethod {
+  const method = wrapMethod(type.prototype, key, type.prototype[key]);
+  method.around = around;
+  Object.defineProperty(type.prototype, key, { value: method.wrapper, writable: true, configurable: true });
+  return method;
+}
+
+/** Outer wrappers come first. */
+export function ownGuardedMethods(prototype: object): GuardedMethod[] {
+  return Reflect.getOwnMetadata(GUARDED_METHODS, prototype) ?? [];
+}
+
+/** Whether the class or an ancestor has anything of ours. */
+export function isDecorated({ prototype }: Type): boolean {
+  if (!prototype) return false;
+  return Reflect.hasMetadata(GUARDED_METHODS, prototype) || Reflect.hasMetadata(SIGNAL_PARAMETERS, prototype);
+}
+
+/** Has Nest give each instance that it creates the runtime of its own application. */
+export function injectRuntime(prototype: object): void {
+  if (Reflect.hasMetadata(RUNTIME, prototype)) return;
+  Reflect.defineMetadata(RUNTIME, true, prototype);
+  Inject(RUNTIME)(prototype, RUNTIME);
+  Optional()(prototype, RUNTIME);
+}
+
+export function addSignalParameter(prototype: object, key: string, index: number): void {
+  Reflect.defineMetadata(SIGNAL_PARAMETERS, true, prototype);
+  Reflect.defineMetadata(
+    SIGNAL_PARAMETERS,
+    [...(Reflect.getOwnMetadata(SIGNAL_PARAMETERS, prototype, key) ?? []), index],
+    prototype,
+    key,
+  );
+}
+
+export function signalParameters(prototype: object, key: string): number[] {
+  return Reflect.getMetadata(SIGNAL_PARAMETERS, prototype, key) ?? [];
+}
+
+export function runUnguarded(method: GuardedMethod, instance: unknown, args: unknown[]): unknown {
+  method.callerParameter?.takeCaller(args);
+  for (const index of signalParameters(method.prototype, method.key))
+    args[index] ??= new AbortController().signal;
+  return method.original.apply(instance, args);
+}
+
+const warned = new WeakSet<object>();
+
+function warnOnce({ prototype, declarations }: GuardedMethod, instance: unknown): void {
+  const type = (instance ?? prototype).constructor;
+  // A route that only another application's `endpoints` wrapped was never promised a bulkhead here.
+  if (warned.has(type) || (declarations.length === 0 && !Reflect.hasMetadata(CLASS_DECLARATIONS, type)))
+    return;
+  warned.add(type);
+  new Logger('Bulkhead').warn(
+    `${type.name} runs without its bulkheads, because this instance has no registry. ` +
+      'Import BulkheadModule.forRoot() in the root module, and get the instance from Nest rather than from new.',
+  );
+}

@@ -1,0 +1,36 @@
+import { Inject, type FactoryProvider, type Type } from '@nestjs/common';
+import { PROPERTY_DEPS_METADATA, SELF_DECLARED_DEPS_METADATA } from '@nestjs/common/constants.js';
+import type { Compartment } from '../../core/compartment.js';
+import type { BulkheadRegistry } from '../../core/registry.js';
+import { REGISTRY } from '../tokens.js';
+
+const TOKEN_PREFIX = 'nestjs-bulkhead.compartment:';
+const INJECTED_NAMES = Symbol.for('nestjs-bulkhead.injected-names');
+
+/** Every name that a loaded class injects. It is global, so that both copies of the library fill one set. */
+const injectedNames = ((globalThis as { [INJECTED_NAMES]?: Set<string> })[INJECTED_NAMES] ??= new Set());
+
+export const compartmentToken = (name: string): string => TOKEN_PREFIX + name;
+
+/** Injects the `Compartment` of that name. An unknown name stops start-up. */
+export function InjectCompartment(name: string): PropertyDecorator & ParameterDecorator {
+  injectedNames.add(name);
+  return Inject(compartmentToken(name));
+}
+
+/** A name that this application lacks may belong to another one in the process, so `namesInjectedBy` judges those. */
+export function compartmentProviders(): FactoryProvider<Compartment | null>[] {
+  return [...injectedNames].map((name) => ({
+    provide: compartmentToken(name),
+    useFactory: (registry: BulkheadRegistry) => (registry.names.includes(name) ? registry.get(name) : null),
+    inject: [REGISTRY],
+  }));
+}
+
+export function namesInjectedBy(type: Type): string[] {
+  const parameters: { param: unknown }[] = Reflect.getMetadata(SELF_DECLARED_DEPS_METADATA, type) ?? [];
+  const properties: { type: unknown }[] = Reflect.getMetadata(PROPERTY_DEPS_METADATA, type) ?? [];
+  return [...parameters.map(({ param }) => param), ...properties.map((property) => property.type)]
+    .filter((token): token is string => typeof token === 'string' && token.startsWith(TOKEN_PREFIX))
+    .map((token) => token.slice(TOKEN_PREFIX.length));
+}

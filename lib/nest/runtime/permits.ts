@@ -1,0 +1,53 @@
+import type { BulkheadTimeoutException } from '../../core/model/exceptions.js';
+import type { ActivePermit } from '../../core/extension.js';
+
+/** The permits of one call: one for each stacked decorator, outermost first. */
+export class Permits {
+  readonly all: ActivePermit[] = [];
+
+  get hasDeadline(): boolean {
+    return this.all.some((permit) => permit.hasDeadline);
+  }
+
+  get signal(): AbortSignal {
+    return this.all.length === 1
+      ? this.all[0]!.signal
+      : AbortSignal.any(this.all.map((permit) => permit.signal));
+  }
+
+  /** Runs the work so that calls inside it take its tenant, and can share these permits. */
+  around<T>(work: () => T, from = 0): T {
+    const permit = this.all[from];
+    return permit === undefined ? work() : permit.enclose(() => this.around(work, from + 1));
+  }
+
+  onTimeout(listener: (error: BulkheadTimeoutException) => void): void {
+    for (const permit of this.all) if (permit.hasDeadline) permit.onTimeout(listener);
+  }
+
+  release(): void {
+    for (let index = this.all.length - 1; index >= 0; index--) this.all[index]!.release();
+  }
+
+  /** The work has returned `value`. It releases nothing. */
+  succeed(value: unknown): void {
+    for (const permit of this.all) permit.succeed(value);
+  }
+
+  fail(error: unknown): void {
+    for (const permit of this.all) permit.fail(error);
+    this.release();
+  }
+
+  /** The work was dropped before it had an outcome. */
+  abandon(): void {
+    for (const permit of this.all) permit.abandon();
+    this.release();
+  }
+
+  /** The work never started, so it spent no quota either. */
+  discard(): void {
+    for (const permit of this.all) permit.setCost(0);
+    this.abandon();
+  }
+}
