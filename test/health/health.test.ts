@@ -1,9 +1,12 @@
-import { Controller, Get } from '@nestjs/common';
+import { Controller, Get, Post } from '@nestjs/common';
 import { HealthCheck, HealthCheckService, TerminusModule } from '@nestjs/terminus';
 import { BulkheadRegistry } from 'nestjs-bulkhead';
+import { ContextBulkhead, ContextBulkheadModule } from 'nestjs-bulkhead/context';
 import { BulkheadHealthIndicator } from 'nestjs-bulkhead/health';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { PLATFORMS, startApp } from '../support/nest.js';
+
+const ROUTE = 'POST /internal/refund';
 
 describe.each(PLATFORMS)('BulkheadHealthIndicator on %s', (platform) => {
   async function startFull(options?) {
@@ -19,10 +22,15 @@ describe.each(PLATFORMS)('BulkheadHealthIndicator on %s', (platform) => {
         return this.health.check([() => this.bulkheads.isHealthy('bulkheads', options)]);
       }
     }
+    @Controller('internal')
+    class RefundController {
+      @Post('refund')
+      refund() {}
+    }
     const started = await startApp({
       platform,
-      imports: [TerminusModule],
-      controllers: [HealthController],
+      imports: [TerminusModule, ContextBulkheadModule.forRoot({ countTokens: (text) => text.length })],
+      controllers: [HealthController, RefundController],
       providers: [BulkheadHealthIndicator],
       options: {
         defaults: { maxConcurrentCalls: 1, maxWaitDuration: '1h', partitions: { maxConcurrentCalls: 1 } },
@@ -31,8 +39,11 @@ describe.each(PLATFORMS)('BulkheadHealthIndicator on %s', (platform) => {
       },
     });
     const registry = started.app.get(BulkheadRegistry);
+    const context = started.app.get(ContextBulkhead);
+    await context.capToolOutput('', { tool: 'refund_tool' });
+    context.agent('refund_agent');
     const leave = new AbortController();
-    for (const name of ['payment', 'payment', 'search', 'search']) {
+    for (const name of ['payment', 'payment', 'search', 'search', ROUTE, ROUTE]) {
       registry
         .get(name)
         .acquire({ partition: 'secret-tenant', signal: leave.signal })
@@ -54,6 +65,28 @@ describe.each(PLATFORMS)('BulkheadHealthIndicator on %s', (platform) => {
     expect(JSON.stringify(body)).not.toContain('secret-tenant');
   });
 
+  it.each([
+    [{}, 200],
+    [{ critical: [ROUTE], saturatedFor: 0 }, 503],
+  ])("only counts tools, agents and the routes that '*' found, with %j", async (options, status) => {
+    const answer = await (await startFull(options)).send('GET /health');
+    expect(answer.status).toBe(status);
+    expect(JSON.stringify(answer.body)).not.toContain('refund');
+    expect(answer.body.details.bulkheads).toMatchObject({
+      otherRoutes: { total: 1, saturated: 1 },
+      context: { totals: { toolCalls: 1 }, counts: { tools: 1, agents: 1, strainedAgents: 0 } },
+    });
+  });
+
+  it('names them with details', async () => {
+    const { body } = await (await startFull({ details: true })).send('GET /health');
+    expect(body.info.bulkheads).toMatchObject({
+      saturated: ['payment', 'search', ROUTE],
+      compartments: { [ROUTE]: { active: 1 } },
+      context: { tools: { refund_tool: { calls: 1 } }, agents: { refund_agent: { started: 1 } } },
+    });
+  });
+
   it('is down once a critical compartment has been saturated for 30 s, and comes back unaided', async () => {
     vi.useFakeTimers({ toFake: ['performance'] });
     onTestFinished(() => void vi.useRealTimers());
@@ -67,6 +100,18 @@ describe.each(PLATFORMS)('BulkheadHealthIndicator on %s', (platform) => {
     });
     leave.abort();
     expect((await send('GET /health')).status).toBe(200);
+  });
+
+  it('stays up while one tenant waits at its own limit and slots are free', async () => {
+    const { app } = await startFull();
+    const api = app
+      .get(BulkheadRegistry)
+      .create('api', { maxConcurrentCalls: 100, partitions: { maxConcurrentCalls: 2 } });
+    for (let call = 0; call < 3; call++) api.acquire({ partition: 'noisy' }).catch(() => {});
+    const health = app
+      .get(BulkheadHealthIndicator)
+      .isHealthy('bulkheads', { critical: ['api'], saturatedFor: 0 });
+    expect(health.bulkheads).toMatchObject({ status: 'up', compartments: { api: { active: 2, queued: 1 } } });
   });
 
   it('refuses an unknown critical name', async () => {
