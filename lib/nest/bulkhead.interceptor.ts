@@ -30,7 +30,7 @@ export class BulkheadInterceptor implements NestInterceptor {
         ? this.runtime.planOfHandler(context.getClass(), context.getHandler())
         : undefined;
     if (plan === undefined) return next.handle();
-    const { tickets } = this.runtime!;
+    const { earlyAdmissions: tickets } = this.runtime!;
     const caller = httpCallerOf(context, plan.method.key);
     // Listed twice, as globally and on the route, it would overwrite its own ticket and lose that slot.
     if (tickets.has(caller.response, plan)) return next.handle();

@@ -17,6 +17,7 @@ import type { BulkheadModuleAsyncOptions, BulkheadModuleOptions, BulkheadOptions
 import { Container } from './discovery/container.js';
 import { Startup } from './discovery/startup.js';
 import { RUNTIME, REGISTRY } from './tokens.js';
+import { GracefulShutdown } from './shutdown/graceful-shutdown.js';
 import { connectTransports } from './transports/connect.js';
 
 const OPTIONS = Symbol('BulkheadModuleOptions');
@@ -40,7 +41,7 @@ export class BulkheadModule implements OnModuleInit, OnApplicationShutdown {
   }
 
   async onApplicationShutdown(): Promise<void> {
-    await this.startup.registry.close();
+    await this.runtime.shutdown!.close();
     await this.runtime.events?.close();
   }
 }
@@ -88,6 +89,7 @@ async function start(
   // Nest asks the last filter first, so as an APP_FILTER ours could come before the user's.
   config.getGlobalFilters().unshift(new BulkheadFilter(moduleRef));
   new ChangeLog(startup.registry).start();
+  runtime.shutdown = new GracefulShutdown(startup.registry, modules, moduleRef);
   await connectTransports(container.knownClasses, runtime, modules, moduleRef);
   return startup;
 }

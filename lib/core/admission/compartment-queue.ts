@@ -51,7 +51,8 @@ export class CompartmentQueue implements QueueHost<QueuedCall>, Dispatchable {
   private readonly backlog = new Backlog<QueuedCall>();
   /** For a limit that time lifts, such as a quota. */
   private readonly timer = new Timer(() => this.dispatchNow());
-  private readonly waking = new Set<CompartmentQueue>();
+  /** Kept by the top of a hierarchy: the queues that are letting a tenant back in. */
+  readonly waking = new Set<CompartmentQueue>();
   private backlogStartedLast = false;
 
   constructor(
@@ -260,7 +261,7 @@ export class CompartmentQueue implements QueueHost<QueuedCall>, Dispatchable {
   }
 
   /** The next waiter that fits, of those that need nothing above this compartment. */
-  private next(origin: CompartmentQueue): QueuedCall | undefined {
+  next(origin: CompartmentQueue): QueuedCall | undefined {
     const first = this.depth * QUEUES_PER_LEVEL;
     const { queues } = this;
     if (this.limits.requestShare.waiting === 0) return queues[first + REQUESTS]?.offer();

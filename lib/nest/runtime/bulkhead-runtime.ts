@@ -1,8 +1,6 @@
 import type { Type } from '@nestjs/common';
-import { asHandler } from './as-handler.js';
-import { asObservable } from './as-observable.js';
-import { asPromise } from './as-promise.js';
-import { Invocation } from './invocation.js';
+import type { GracefulShutdown } from '../shutdown/graceful-shutdown.js';
+import { callPlanned } from './call-planned.js';
 import type { Plan } from './plan.js';
 import { EarlyAdmissions } from './early-admissions.js';
 import { runUnguarded, type GuardedMethod } from '../decorators/guarded-method.js';
@@ -16,8 +14,9 @@ import type { EventLog } from '../transports/event-log.js';
 export class BulkheadRuntime {
   /** Tells it from the mock that a testing module's `useMocker` injects in its place. */
   readonly isRuntime = true;
-  readonly tickets = new EarlyAdmissions();
+  readonly earlyAdmissions = new EarlyAdmissions();
   planner: Planner | undefined;
+  shutdown: GracefulShutdown | undefined;
   /** Only an application with message handlers has one. */
   events: EventLog | undefined;
 
@@ -25,14 +24,7 @@ export class BulkheadRuntime {
     const plan = this.planner?.plansFor(instance).get(method);
     if (plan === undefined) return runUnguarded(method, instance, args);
     const caller = method.callerParameter?.takeCaller(args, this.events);
-    if (caller === undefined && plan.routeOnly) return runUnguarded(method, instance, args);
-
-    const invocation = new Invocation(plan, instance, args, caller);
-    if (caller !== undefined)
-      return asHandler(invocation, caller.response && this.tickets.redeem(caller.response, plan));
-    if (plan.returns === 'observable')
-      return asObservable(invocation, (permits) => invocation.callMethod(permits));
-    return plan.isHandler ? asHandler(invocation, undefined) : asPromise(invocation);
+    return callPlanned(plan, instance, args, caller, this.earlyAdmissions);
   }
 
   planOfHandler(type: Type, handler: { name: string }): Plan | undefined {

@@ -1,3 +1,4 @@
+import type { Caller } from '../transports/transport.js';
 import type { AdmitResult } from './admit.js';
 import type { Plan } from './plan.js';
 
@@ -14,6 +15,10 @@ export class EarlyAdmissions {
 
   has(response: object, plan: Plan): boolean {
     return this.issued.get(response)?.plan === plan;
+  }
+
+  take({ response }: Caller, plan: Plan): AdmitResult | undefined {
+    return response && this.redeem(response, plan);
   }
 
   redeem(response: object, plan: Plan): AdmitResult | undefined {
