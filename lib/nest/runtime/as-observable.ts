@@ -3,13 +3,17 @@ import {
   defer,
   finalize,
   isObservable,
+  materialize,
   mergeMap,
   Observable,
   of,
+  takeUntil,
   tap,
   throwError,
+  type ObservableNotification,
   type Subscriber,
 } from 'rxjs';
+import { currentContext, runInContext } from '../../core/extension.js';
 import type { Cancellation } from '../../core/util/cancellation.js';
 import { isThenable } from '../../core/util/promises.js';
 import { Refusal, type AdmitResult } from './admit.js';
@@ -85,7 +89,7 @@ export function subscribeHolding(
     for (const permit of permits.all) permit.abort(error);
     subscriber.error(invocation.forCaller(error));
   });
-  source
+  enclosed(permits, source)
     .pipe(
       tap({
         next(value) {
@@ -111,6 +115,22 @@ export function subscribeHolding(
       (held) => withCallersErrors(invocation, held),
     )
     .subscribe(subscriber);
+}
+
+/** The source runs inside the permits, so that the calls it makes later inherit. Its subscriber stays outside. */
+function enclosed(permits: Permits, source: Observable<unknown>): Observable<unknown> {
+  return new Observable((subscriber) => {
+    const outside = currentContext();
+    const pass = (notification: ObservableNotification<unknown>): void =>
+      runInContext(outside, () => {
+        if (notification.kind === 'N') subscriber.next(notification.value);
+        else if (notification.kind === 'E') subscriber.error(notification.error);
+        else subscriber.complete();
+      });
+    // Unlike a plain observer, takeUntil also stops a source that emits synchronously.
+    const left = new Observable((notifier) => subscriber.add(() => notifier.next(true)));
+    permits.around(() => source.pipe(materialize(), takeUntil(left)).subscribe(pass));
+  });
 }
 
 export function withCallersErrors(invocation: Invocation, source: Observable<unknown>): Observable<unknown> {

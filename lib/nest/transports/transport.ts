@@ -1,5 +1,6 @@
 import type { ExecutionContext, HttpException, Type } from '@nestjs/common';
 import type { ModuleRef } from '@nestjs/core';
+import type { CallGroup } from '../../core/extension.js';
 import type { Cancellation } from '../../core/util/cancellation.js';
 import type { BulkheadFullException, BulkheadTimeoutException } from '../../core/model/exceptions.js';
 import type { Method } from '../reflection.js';
@@ -16,6 +17,8 @@ export interface Caller {
   readonly cancellation: Cancellation | undefined;
   /** Nobody waits for an answer. */
   readonly isEvent?: boolean;
+  /** The event, job or query that the call belongs to. */
+  readonly group?: CallGroup;
   /** What `BulkheadInterceptor` files a ticket under. */
   readonly response?: object;
   /** The caller has closed the stream that the handler's Observable would be written to. */
