@@ -1,3 +1,4 @@
+import { Logger } from '@nestjs/common';
 import { BulkheadRegistry } from 'nestjs-bulkhead';
 import type { BulkheadEvent, CallOptions, Compartment, CompartmentOptions, Permit } from 'nestjs-bulkhead';
 import { afterEach, beforeEach, vi } from 'vitest';
@@ -80,3 +81,17 @@ export async function tally(...calls: (Held | Held[])[]) {
 /** 'admitted', or the reason for which a call that ends at once is refused. */
 export const attempt = (compartment: Compartment, options?: CallOptions) =>
   compartment.execute(() => 'admitted', options).catch(({ reason }) => reason as string);
+
+/** The lines that the library logs during each test, as `level: message`. */
+export function useLog() {
+  const lines: string[] = [];
+  beforeEach(() => {
+    lines.length = 0;
+    for (const level of ['warn', 'error'] as const)
+      vi.spyOn(Logger.prototype, level).mockImplementation(
+        (message) => void lines.push(`${level}: ${message}`),
+      );
+  });
+  afterEach(() => void vi.restoreAllMocks());
+  return lines;
+}
