@@ -14,6 +14,7 @@ export function callPlanned(
   args: unknown[],
   caller: Caller | undefined,
   early: EarlyAdmissions,
+  _shutdown?: unknown,
 ): unknown {
   if (caller === undefined && plan.routeOnly) return runUnguarded(plan.method, instance, args);
   const invocation = new Invocation(plan, instance, args, caller);
