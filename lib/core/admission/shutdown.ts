@@ -6,6 +6,7 @@ import { CLOSED, type CompartmentNode } from './node.js';
 export class Shutdown {
   private timeUp: Promise<void> | undefined;
   private timer: NodeJS.Timeout | undefined;
+  private deadline = Infinity;
   private isTimeUp = false;
   private pending = 0;
   private closing: Promise<void> | undefined;
@@ -19,8 +20,19 @@ export class Shutdown {
   /** Resolves when `shutdownTimeout` has passed. Reading it starts the time. It keeps no process alive by itself. */
   get timedOut(): Promise<void> {
     return (this.timeUp ??= new Promise((resolve) => {
+      this.deadline = now() + this.timeoutMs;
       this.timer = setTimeout(() => ((this.isTimeUp = true), resolve()), this.timeoutMs).unref();
     }));
+  }
+
+  /** What is left of `shutdownTimeout`. Reading it starts the time. */
+  get remainingMs(): number {
+    void this.timedOut;
+    return Math.max(0, this.deadline - now());
+  }
+
+  get hasCalls(): boolean {
+    return this.nodes.some(({ running, queue }) => running.oldestStart < Infinity || queue.all().length > 0);
   }
 
   /** Waits for `step`, but not past the timeout. */
@@ -87,9 +99,15 @@ export class Shutdown {
         context.log.write('error', 'The lease store did not close.', error),
       ),
     );
-    if (this.pending === 0) clearTimeout(this.timer);
+    if (this.pending === 0 && !this.isTimeUp) this.stopTimer();
     context.observers.close();
     context.log.flush();
+  }
+
+  /** A step that comes later starts the time again, or nothing would bound it. */
+  private stopTimer(): void {
+    clearTimeout(this.timer);
+    this.timeUp = undefined;
   }
 
   private until(isDone: () => boolean): Promise<void> {

@@ -1,0 +1,96 @@
+import { NestApplicationContext, type ModulesContainer, type NestContainer } from '@nestjs/core';
+import type { MicroserviceServer } from './server-connections.js';
+
+/** What Nest's hooks cannot tell a module: they run too late, and a global module's run last. */
+export interface ShutdownSteps {
+  /** An HTTP application has made its server. */
+  onHttpServer(server: unknown): void;
+  /** A microservice has made its server. */
+  onMicroserviceServer(server: MicroserviceServer): void;
+  /** Before any hook runs and before any server closes. It may be called more than once. */
+  begin(signal?: string): Promise<void>;
+  /** After the last hook. */
+  end(): Promise<void>;
+}
+
+/** What we use of Nest's applications, microservices, contexts and testing modules. */
+interface Application {
+  container: NestContainer;
+  serverInstance?: MicroserviceServer;
+  isTerminated?: boolean;
+  getHttpServer?(): unknown;
+  close: (this: Application, signal?: string) => Promise<void>;
+  selectContextModule: (this: Application) => void;
+  callDestroyHook: (this: Application) => Promise<void>;
+  callBeforeShutdownHook: (this: Application, signal?: string) => Promise<void>;
+  callShutdownHook: (this: Application, signal?: string) => Promise<void>;
+}
+
+const PATCHED = [
+  'selectContextModule',
+  'callDestroyHook',
+  'callBeforeShutdownHook',
+  'callShutdownHook',
+] as const;
+
+const applications = new WeakMap<ModulesContainer, ShutdownSteps>();
+const stepsOf = ({ container }: Application): ShutdownSteps | undefined =>
+  applications.get(container.getModules());
+let isPatched = false;
+
+/** Has Nest call `steps` for every application that is made of these modules. Others are left as they are. */
+export function addShutdownSteps(modules: ModulesContainer, steps: ShutdownSteps): void {
+  if (!isPatched) patch(NestApplicationContext.prototype as unknown as Application);
+  isPatched = true;
+  applications.set(modules, steps);
+}
+
+function patch(prototype: Application): void {
+  const missing = PATCHED.find((name) => typeof prototype[name] !== 'function');
+  if (missing !== undefined) {
+    throw new Error(
+      `nestjs-bulkhead cannot shut down safely on this version of Nest, which has no NestApplicationContext.${missing}. Upgrade nestjs-bulkhead, or go back to your earlier version of Nest.`,
+    );
+  }
+  const { selectContextModule, callDestroyHook, callBeforeShutdownHook, callShutdownHook } = prototype;
+
+  // The constructors of applications and microservices call it.
+  prototype.selectContextModule = function () {
+    selectContextModule.call(this);
+    const steps = stepsOf(this);
+    if (steps === undefined) return;
+    if (this.serverInstance !== undefined) patchMicroservice(this, steps);
+    else queueMicrotask(() => steps.onHttpServer(this.getHttpServer?.()));
+  };
+
+  // Nest calls the next two in a row, and tells only the second of the signal. So the first waits for the second.
+  prototype.callDestroyHook = async function () {
+    if (stepsOf(this) === undefined) await callDestroyHook.call(this);
+  };
+  prototype.callBeforeShutdownHook = async function (signal) {
+    const steps = stepsOf(this);
+    if (steps !== undefined) {
+      await steps.begin(signal);
+      await callDestroyHook.call(this);
+    }
+    await callBeforeShutdownHook.call(this, signal);
+  };
+
+  prototype.callShutdownHook = async function (signal) {
+    try {
+      await callShutdownHook.call(this, signal);
+    } finally {
+      await stepsOf(this)?.end();
+    }
+  };
+}
+
+/** A microservice's `close` closes its server before it runs any hook. */
+function patchMicroservice(microservice: Application, steps: ShutdownSteps): void {
+  steps.onMicroserviceServer(microservice.serverInstance!);
+  const { close } = microservice;
+  microservice.close = async (signal) => {
+    if (!microservice.isTerminated) await steps.begin(signal);
+    await close.call(microservice, signal);
+  };
+}
