@@ -1,4 +1,4 @@
-// The cost of a call, against the peers. Arguments choose jobs: uncontended, burst, heap, rejection, scale.
+// The cost of a call, against the peers. Arguments choose jobs: uncontended, burst, heap, rejection, children, scale.
 import { interleave, median, ratio, report, ROUNDS, sample } from './harness.mjs';
 
 const SCRIPT = new URL('core/sample.mjs', import.meta.url);
@@ -15,10 +15,13 @@ const FEW = Math.min(ROUNDS, 3);
 
 const jobs = {
   async uncontended() {
-    const names = ['ours', 'cockatiel', 'async-sema', 'p-limit', 'all on'];
+    const names = ['ours', 'cockatiel', 'async-sema', 'p-limit', 'general path', 'all on'];
     const results = await compare('An uncontended call', 'uncontended', names, 500_000);
     report('ours / cockatiel', ratio(results.ours, results.cockatiel), { atMost: 1 });
-    report('tenants, priority, parent and breaker on / ours', ratio(results['all on'], results.ours));
+    for (const base of ['general path', 'ours'])
+      report(`tenants, priority, parent and breaker on / ${base}`, ratio(results['all on'], results[base]), {
+        atMost: 3,
+      });
   },
   async burst() {
     const title = 'Each of 100,000 calls at once, at limit 10';
@@ -32,11 +35,25 @@ const jobs = {
   async heap() {
     const names = ['ours', 'cockatiel', 'async-sema', 'p-limit', 'all on'];
     const results = await compare('Heap for each of 100,000 waiters', 'heap', names, 100_000, FEW);
-    report('ours / cockatiel', ratio(results.ours, results.cockatiel), { atMost: 1.25 });
+    report('ours / cockatiel', ratio(results.ours, results.cockatiel), { atMost: 1 });
   },
   async rejection() {
     const results = await compare('A rejection', 'rejection', ['ours', 'cockatiel', 'opossum'], 30_000);
-    report('ours / cockatiel', ratio(results.ours, results.cockatiel), { atMost: 0.5 });
+    report('ours / cockatiel', ratio(results.ours, results.cockatiel), { atMost: 0.4 });
+  },
+  async children() {
+    console.log('One tenant at its limit, waiting in every child of a parent, ns of CPU for a call');
+    const results = await interleave(
+      [10, 100, 1000],
+      (size) => sample(SCRIPT, 'children', 'ours', size),
+      FEW,
+    );
+    console.log(
+      Object.entries(results)
+        .map(([size, costs]) => `  ${size}: ${median(costs).toFixed(0)}`)
+        .join(''),
+    );
+    report('1,000 children / 10', ratio(results[1000], results[10]), { atMost: 3 });
   },
   async scale() {
     console.log('The cost of each call at ten times the size');

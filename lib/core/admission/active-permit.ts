@@ -7,6 +7,7 @@ import type { Permit } from '../model/permit.js';
 import type { StartBucket } from '../stats/running-calls.js';
 import { now } from '../util/clock.js';
 import { discardResult } from '../util/discard-result.js';
+import { PLAIN_CALL } from './build-call.js';
 import { currentContext, runInContext, type EnclosingCall, type NestedCall } from './call-context.js';
 import type { CompartmentNode, ShadowCall } from './node.js';
 
@@ -83,11 +84,7 @@ export class ActivePermit implements Permit, EnclosingCall {
 
   /** Runs the work so that calls made inside it take its tenant and priority, and can share its slots. */
   enclose<T>(work: (permit: ActivePermit) => T): T {
-    const { partition, priorityIndex, group } = this.call;
-    const isShareable = group !== undefined || this.node.isReentrant;
-    const outer = currentContext();
-    const passesNothing = outer === undefined && partition === undefined && priorityIndex === NORMAL;
-    return passesNothing && !isShareable ? work(this) : this.enter(work, isShareable);
+    return this.call === PLAIN_CALL && !this.node.isReentrant ? work(this) : this.enter(work);
   }
 
   /** The work has returned `value`. Call it before `release`. */
@@ -209,9 +206,12 @@ export class ActivePermit implements Permit, EnclosingCall {
     return (this.maybeExtras ??= new Extras());
   }
 
-  private enter<T>(work: (permit: ActivePermit) => T, isShareable: boolean): T {
-    const { partition, priorityIndex } = this.call;
+  private enter<T>(work: (permit: ActivePermit) => T): T {
+    const { partition, priorityIndex, group } = this.call;
+    const isShareable = group !== undefined || this.node.isReentrant;
     const outer = currentContext();
+    const isSame = partition === outer?.partition && priorityIndex === (outer?.priorityIndex ?? NORMAL);
+    if (isSame && !isShareable) return work(this);
     const around = outer?.permits ?? [];
     const permits = isShareable ? [...around.filter(({ holdsSlots }) => holdsSlots), this] : around;
     const context = {
@@ -228,7 +228,7 @@ export class ActivePermit implements Permit, EnclosingCall {
   private releaseSlot(): void {
     const { node, bucket } = this;
     const { weight } = this.call;
-    const heldMs = node.timeOfCall() - bucket.startedAt;
+    const heldMs = node.timeOnFastPath() - bucket.startedAt;
     node.traffic.noteCompletion(heldMs, weight);
     node.limits.slots.active -= weight;
     node.running.leave(bucket);
@@ -250,6 +250,7 @@ export class ActivePermit implements Permit, EnclosingCall {
       if (observers.onEveryCall !== undefined) scheduler.defer(() => node.counters.released(call, heldMs));
       this.giveBack();
     });
+    call.group?.onEnd?.(extras?.failure !== undefined);
   }
 
   private giveBack(): void {

@@ -17,25 +17,39 @@ export function submit<T>(
   start: Start<T>,
   releasesItself: boolean,
 ): T | Promise<Awaited<T>> {
-  if (call.cancellation?.aborted) return Promise.reject(noteCancel(node, call, call.cancellation.reason));
-  let permit = tryFastPath(node, call);
-  if (permit === undefined) {
-    const attempt = tryTake(node, call);
-    if (!(attempt instanceof ActivePermit) || node.limits.uses.remote)
-      return waitOrRefuse(node, call, attempt, start, releasesItself);
-    (permit = attempt).begin();
-  }
+  const permit = tryFastPath(node, call);
+  if (permit === undefined) return submitByAllRules(node, call, start, releasesItself);
   return releasesItself ? run(permit, start) : start(permit);
 }
 
 /** A short cut for the commonest call, small enough for V8 to inline. */
 function tryFastPath(node: CompartmentNode, call: NestedCall): ActivePermit | undefined {
   const { slots } = node.limits;
-  if (!node.canUseFastPath || !isAlone(call) || !slots.fits(call.weight + slots.reservedIdle))
+  if (
+    !node.canUseFastPath ||
+    !isAlone(call) ||
+    call.cancellation?.aborted ||
+    slots.active + slots.reservedIdle + call.weight > slots.limit
+  )
     return undefined;
-  const time = node.timeOfCall();
+  const time = node.timeOnFastPath();
   node.traffic.noteArrival(time);
   return ActivePermit.takeSlot(node, call, time);
+}
+
+function submitByAllRules<T>(
+  node: CompartmentNode,
+  call: NestedCall,
+  start: Start<T>,
+  releasesItself: boolean,
+): T | Promise<Awaited<T>> {
+  const cancellation = call.cancellation?.aborted ? call.cancellation : call.group?.cancellation;
+  if (cancellation?.aborted) return Promise.reject(noteCancel(node, call, cancellation.reason));
+  const attempt = tryTake(node, call);
+  if (!(attempt instanceof ActivePermit) || node.limits.uses.remote)
+    return waitOrRefuse(node, call, attempt, start, releasesItself);
+  attempt.begin();
+  return releasesItself ? run(attempt, start) : start(attempt);
 }
 
 /** Takes everything that the call needs in one step, or says what blocks it. */

@@ -19,13 +19,15 @@ export interface CallGroup {
   readonly isOpen: boolean;
   /** What it has taken with `acquire`, which no context shows. */
   readonly acquired: Set<EnclosingCall>;
-  /** Ends the wait of its calls. It does not concern those that run. */
+  /** Keeps its calls from starting. It does not concern those that run. */
   readonly cancellation?: Cancellation | undefined;
   waitingIn(node: CompartmentNode): Waiting;
   /** One of its calls has to wait, where a request could have waited `maxWaitMs`. */
   onWait?(maxWaitMs: number): void;
   /** One of its calls is about to run. */
   onStart?(node: CompartmentNode): void;
+  /** One of its calls that ran has given its slots back. */
+  onEnd?(hasFailed: boolean): void;
 }
 
 /** A call with its ties to the calls around it. */

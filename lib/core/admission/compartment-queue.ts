@@ -112,7 +112,8 @@ export class CompartmentQueue implements QueueHost<QueuedCall>, Dispatchable {
     this.count(call, 1);
     if (inOrder) this.queueAt(keyOf(call)).addInOrder(waiter, false);
     else this.queueAt(keyOf(call)).add(waiter);
-    this.scheduler.dispatch(this);
+    if (this.isFull) this.saturation.noteWaiters(true);
+    else this.scheduler.dispatch(this);
   }
 
   /** The waiter has its turn. It still counts as waiting, and keeps its deadline, until `remove`. */
@@ -194,7 +195,7 @@ export class CompartmentQueue implements QueueHost<QueuedCall>, Dispatchable {
     // Lower levels first: their queues hold nested calls, which keep a parent's slot taken for as long as they wait.
     for (const level of this.lineage) {
       if (level.waiting === 0) continue;
-      for (const queue of level.queues) queue?.rejoinParent();
+      if (level.parent !== undefined) for (const queue of level.queues) queue?.rejoinParent();
       for (let waiter = level.next(this); waiter !== undefined; waiter = level.next(this)) waiter.onTurn();
     }
     this.continueWaking();
@@ -262,6 +263,7 @@ export class CompartmentQueue implements QueueHost<QueuedCall>, Dispatchable {
 
   /** The next waiter that fits, of those that need nothing above this compartment. */
   next(origin: CompartmentQueue): QueuedCall | undefined {
+    if (this.isFull) return undefined;
     const first = this.depth * QUEUES_PER_LEVEL;
     const { queues } = this;
     if (this.limits.requestShare.waiting === 0) return queues[first + REQUESTS]?.offer();

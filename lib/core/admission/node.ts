@@ -124,6 +124,11 @@ export class CompartmentNode {
       : now();
   }
 
+  /** What `timeOfCall` comes to on the fast path. */
+  timeOnFastPath(): number {
+    return this.context.observers.onHeld === undefined ? recentNow() : now();
+  }
+
   /** Has a backlog of events leave room for requests like this one, which has found none. */
   claimRoom(call: Call, waits: boolean): void {
     if (isBacklog(call) || !this.queue.isWaitedFor) return;

@@ -22,7 +22,7 @@ export class Deadlines<Waiter extends Expiring> {
   size = 0;
   private marked = 0;
   private readonly byDeadline = new Heap<Waiter>(deadlineOf);
-  private byPriority = PRIORITIES.map((): Waiter[] => []);
+  private readonly byPriority = PRIORITIES.map((): Waiter[] => []);
   private readonly timer = new Timer((time) => this.expireBy(time));
 
   /** `onExpired` must remove the waiter. */
@@ -40,9 +40,17 @@ export class Deadlines<Waiter extends Expiring> {
     waiter.hasDeadline = false;
     if (--this.size === 0) this.timer.stop();
     if (++this.marked <= this.size * 3) return;
+    this.sweep();
+  }
+
+  private sweep(): void {
     this.marked = 0;
-    this.byPriority = this.byPriority.map((waiters) => waiters.filter(isPresent));
-    this.byDeadline.replaceAll(this.byPriority.flat());
+    this.byDeadline.clear();
+    for (const waiters of this.byPriority) {
+      let kept = 0;
+      for (const waiter of waiters) if (waiter.hasDeadline) this.byDeadline.push((waiters[kept++] = waiter));
+      waiters.length = kept;
+    }
   }
 
   all(): Waiter[] {

@@ -1,6 +1,6 @@
 /** A binary heap with the lowest key on top. Adding items in the order of their keys takes constant time. */
 export class Heap<T> {
-  private items: T[] = [];
+  private readonly items: T[] = [];
 
   constructor(private readonly keyOf: (item: T) => number) {}
 
@@ -32,8 +32,7 @@ export class Heap<T> {
     if (items.length > 0) items[index] = last;
   }
 
-  replaceAll(items: T[]): void {
-    this.items = [];
-    for (const item of items) this.push(item);
+  clear(): void {
+    this.items.length = 0;
   }
 }

@@ -22,6 +22,11 @@ export const contenders = {
     const guard = await compartment(limit, queue);
     return (work) => guard.execute(work);
   },
+  /** No feature is in use, but any option takes a compartment off the fast path. */
+  async 'general path'(limit, queue) {
+    const guard = await compartment(limit, queue, { reservedForCritical: 1 });
+    return (work) => guard.execute(work);
+  },
   async 'all on'(limit, queue) {
     const options = { parent: 'server', partitions: { maxConcurrentCalls: limit }, circuitBreaker: true };
     const guard = await compartment(limit, queue, options, { server: { maxConcurrentCalls: 2 * limit } });

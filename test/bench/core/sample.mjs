@@ -6,7 +6,7 @@ import { contenders } from './contenders.mjs';
 
 const LIMIT = 10;
 const [job, name, size] = process.argv.slice(2);
-const calls = Number(size);
+const calls = job === 'children' ? 20_000 : Number(size);
 
 let ran = 0;
 const noop = async () => ran++;
@@ -42,6 +42,17 @@ const jobs = {
       (count) => Promise.all(Array.from({ length: count }, (_, index) => guarded(noop, index))),
       10_000,
     );
+  },
+  async children() {
+    const { BulkheadRegistry } = await import('nestjs-bulkhead');
+    const partitions = { maxConcurrentCalls: 2, maxQueuedCalls: calls };
+    const registry = new BulkheadRegistry({ compartments: { parent: { partitions } } });
+    const options = { parent: 'parent', maxWaitDuration: '10m', maxQueuedCalls: calls };
+    const children = Array.from({ length: Number(size) }, (_, index) =>
+      registry.create(`c${index}`, options),
+    );
+    const call = (_, index) => children[index % children.length].execute(noop, { partition: 'tenant' });
+    return cpuPerCall((count) => Promise.all(Array.from({ length: count }, call)), 20_000);
   },
   async heap() {
     const guarded = await contenders[name](LIMIT, calls);
