@@ -9,6 +9,7 @@ import { o200kMeter } from './o200k.js';
 import {
   capOptions,
   contextOptions,
+  resolveScope,
   scopedCapOptions,
   UNNAMED_TOOL,
   type CapOptions,
@@ -28,14 +29,19 @@ export class ContextBulkhead {
   private readonly reportTokens: number;
 
   constructor(options: ContextBulkheadOptions = {}) {
-    const { artifacts, countTokens, toolOutputTokens, reportTokens } = parseOptions(
+    const { artifacts, countTokens, redact, toolOutputTokens, reportTokens } = parseOptions(
       contextOptions,
       options,
       '',
     );
     const meter = countTokens && Promise.resolve(new TokenMeter(countTokens, false));
     const usage = new Usage();
-    this.capper = new OutputCapper(artifacts ?? new FileArtifactStore(), () => meter ?? o200kMeter(), usage);
+    this.capper = new OutputCapper(
+      artifacts ?? new FileArtifactStore(),
+      () => meter ?? o200kMeter(),
+      usage,
+      redact,
+    );
     this.events = usage.events.observable;
     this.toolOutputTokens = toolOutputTokens;
     this.reportTokens = reportTokens;
@@ -52,14 +58,13 @@ export class ContextBulkhead {
   /** Wraps a tool's function, so that it gives capped text, and the message of an error it throws is capped too. */
   capTool<Args extends unknown[]>(
     execute: (...args: Args) => unknown,
-    options: CapOptions = {},
+    options: CapOptions<NoInfer<Args>> = {},
   ): (...args: Args) => Promise<string> {
-    const cap = this.capFrom({
-      tool: execute.name || undefined,
-      ...parseOptions(capOptions, options, 'capTool'),
-    });
-    return async (...args) =>
-      (await this.capper.cap(await this.capper.attempt(() => execute(...args), cap), cap)).text;
+    const parsed = { tool: execute.name || undefined, ...parseOptions(capOptions, options, 'capTool') };
+    return async (...args) => {
+      const cap = this.capFrom(parsed, args);
+      return (await this.capper.cap(await this.capper.attempt(() => execute(...args), cap), cap)).text;
+    };
   }
 
   /** Tools with which a model reads and searches the artifacts of one scope, a page within the cap at a time. */
@@ -89,8 +94,12 @@ export class ContextBulkhead {
     return this.capper.usage.status();
   }
 
-  /** @internal Fills in the defaults of options that have been checked. */
-  capFrom({ maxTokens = this.toolOutputTokens, tool = UNNAMED_TOOL, scope }: CapOptions): Cap {
-    return { maxTokens, tool, scope };
+  /** @internal Fills in the defaults of options that have been checked, for one call of a tool. */
+  capFrom(
+    { maxTokens = this.toolOutputTokens, tool = UNNAMED_TOOL, scope, kind }: CapOptions,
+    args?: unknown[],
+    self?: unknown,
+  ): Cap {
+    return { maxTokens, tool, kind, scope: resolveScope(scope, args, self) };
   }
 }

@@ -4,6 +4,7 @@ import { types } from 'node:util';
 import { holdsHeaders, isCredential, isCredentialHeader, MASK } from './credentials.js';
 import { errorText, isError } from './error-text.js';
 import type { Steps } from './pacing.js';
+import { RedactError, type Redact } from './redact.js';
 import { slices } from './text.js';
 
 const BATCH_VALUES = 512;
@@ -20,8 +21,10 @@ export class JsonWriter {
   private cycles = 0;
   private values = 0;
 
+  constructor(private readonly redact?: Redact) {}
+
   *write(value: unknown, key = '', amongHeaders = false): Steps<string | undefined> {
-    if (typeof value === 'string') return yield* longString(value);
+    if (typeof value === 'string') return yield* longString(this.redacted(value));
     if (typeof value !== 'object' || value === null) return primitive(value);
     if (this.ancestors.has(value) || this.inCycles.has(value)) {
       this.cycles++;
@@ -34,7 +37,8 @@ export class JsonWriter {
       const { toJSON } = value as { toJSON?: unknown };
       const data: unknown = typeof toJSON === 'function' && !isError(value) ? toJSON.call(value, key) : value;
       return yield* this.writeData(data, amongHeaders || holdsHeaders(key));
-    } catch {
+    } catch (error) {
+      if (error instanceof RedactError) throw error;
       // A getter or `toJSON` threw, so it is not known what may be shown.
       return this.withhold(label(value));
     } finally {
@@ -47,7 +51,7 @@ export class JsonWriter {
     if (typeof data !== 'object' || data === null) return yield* this.write(data);
     if (Array.isArray(data)) return yield* this.writeArray(data, amongHeaders);
     if (Object.getPrototypeOf(data) !== Object.prototype) {
-      if (isError(data)) return this.withhold(errorText(data));
+      if (isError(data)) return this.withhold(this.redacted(errorText(data)));
       if (data instanceof IncomingMessage) {
         this.withheld = true;
         const { statusCode, headers, body } = data as IncomingMessage & { body?: unknown };
@@ -74,7 +78,10 @@ export class JsonWriter {
       if (++this.values % BATCH_VALUES === 0) yield;
       const followsName = amongHeaders && index % 2 === 1 && isCredentialHeader(items[index - 1], true);
       const item = followsName ? this.mask(items[index]) : items[index];
-      parts.push((isSmall(item) ? primitive(item) : yield* this.write(item, '', amongHeaders)) ?? 'null');
+      parts.push(
+        (isSmall(item) ? primitive(this.redacted(item)) : yield* this.write(item, '', amongHeaders)) ??
+          'null',
+      );
     }
     return `[${parts.join(',')}]`;
   }
@@ -90,10 +97,19 @@ export class JsonWriter {
         continue;
       }
       const value = isCredential(object, key, amongHeaders) ? this.mask(object[key]) : object[key];
-      const json = isSmall(value) ? primitive(value) : yield* this.write(value, key, amongHeaders);
+      const json = isSmall(value)
+        ? primitive(this.redacted(value))
+        : yield* this.write(value, key, amongHeaders);
       if (json !== undefined) parts.push(`${JSON.stringify(key)}:${json}`);
     }
     return `{${parts.join(',')}}`;
+  }
+
+  private redacted<Value>(value: Value): Value | string {
+    if (!this.redact || typeof value !== 'string') return value;
+    const redacted = this.redact(value);
+    this.withheld ||= redacted !== value;
+    return redacted;
   }
 
   private mask(value: unknown): unknown {

@@ -1,7 +1,7 @@
 import type { Cap, OutputCapper } from './output-capper.js';
 import { paced, type Steps } from './pacing.js';
 import { slices } from './text.js';
-import { isPlainObject, show, toText } from './to-text.js';
+import { isPlainObject, toText } from './to-text.js';
 import type { Measure } from './token-meter.js';
 import { trimStructured, type OutputSchema } from './trim-structured.js';
 
@@ -43,8 +43,14 @@ export async function capResult(
   cap: Cap,
   schema?: OutputSchema,
 ): Promise<McpResult> {
-  const shown = await paced(show(given.structuredContent));
-  const result = shown.safeCopy ? { ...given, structuredContent: shown.safeCopy() } : given;
+  const shown = await capper.show(given.structuredContent, cap);
+  const result = await redactBlocks(
+    shown.safeCopy ? { ...given, structuredContent: shown.safeCopy() } : given,
+    capper,
+    cap,
+  );
+  // `redact` can leave text that is no longer JSON.
+  const isBroken = typeof result.structuredContent !== typeof given.structuredContent;
   const { content = [], structuredContent } = result;
   const { maxTokens, scope } = cap;
   const measured = async (text: string): Promise<Measure & { text: string }> => ({
@@ -55,24 +61,31 @@ export async function capResult(
   const links = await measured(await paced(linesOf(content.filter(isLink))));
   const json = await measured(shown.text);
   const rawTokens = prose.tokens + links.tokens + json.tokens;
-  if (prose.fits && links.fits && json.fits && rawTokens <= maxTokens) {
+  if (!isBroken && prose.fits && links.fits && json.fits && rawTokens <= maxTokens) {
     capper.record(cap, rawTokens, { tokens: rawTokens, truncated: false });
     return result;
   }
 
   // The other half is for the text, which carries the notice.
   const room = maxTokens >> 1;
-  const keepsJson = json.fits && json.tokens <= room;
+  const keepsJson = !isBroken && json.fits && json.tokens <= room;
   const structured = keepsJson
     ? { value: structuredContent, tokens: json.tokens }
-    : await trimStructured(structuredContent, room, capper, schema);
+    : isBroken
+      ? undefined
+      : await trimStructured(structuredContent, room, capper, schema);
   const jsonTokens = structured?.tokens ?? 0;
   const keepsLinks = links.fits && jsonTokens + links.tokens <= room;
   const keptTokens = jsonTokens + (keepsLinks ? links.tokens : 0);
   const needsJson = !keepsJson && !(await paced(repeatsJson(prose.text, json.text)));
   const whole = [prose.text, !keepsLinks && links.text, needsJson && json.text].filter(Boolean).join('\n');
   const remark = structured || result.isError ? '' : SUCCEEDED;
-  const short = await capper.shorten(whole, maxTokens - keptTokens, await capper.save(whole, scope), remark);
+  const short = await capper.shorten(
+    whole,
+    { ...cap, maxTokens: maxTokens - keptTokens },
+    await capper.save(whole, scope),
+    remark,
+  );
   capper.record(cap, rawTokens, { ...short, tokens: short.tokens + keptTokens });
 
   const kept = content.filter((block) => (isLink(block) ? keepsLinks : textOf(block) === undefined));
@@ -84,6 +97,36 @@ export async function capResult(
   if (capped.structuredContent === undefined) delete capped.structuredContent;
   // Only an error may leave out the structured value that a tool has declared.
   return structured ? capped : { ...capped, isError: true };
+}
+
+/**
+ * For a tool that has declared the schema of its value. Gives the value if it is within the cap, and otherwise an MCP
+ * result whose `structuredContent` is the value with fewer rows, and whose text says so.
+ */
+export async function capStructured(
+  value: unknown,
+  capper: OutputCapper,
+  cap: Cap,
+  schema?: OutputSchema,
+): Promise<unknown> {
+  const result = await capResult({ structuredContent: value }, capper, cap, schema);
+  return result.content ? result : result.structuredContent;
+}
+
+async function redactBlocks(result: McpResult, capper: OutputCapper, cap: Cap): Promise<McpResult> {
+  const content: Block[] = [];
+  for (const block of result.content ?? []) {
+    const text = textOf(block);
+    const { text: shown, safeCopy } = await capper.show(isLink(block) ? block : text, cap);
+    if (!safeCopy) content.push(block);
+    else if (block.resource) content.push({ ...block, resource: { ...block.resource, text: shown } });
+    else if (text !== undefined) content.push({ ...block, text: shown });
+    else {
+      const link = safeCopy();
+      content.push(typeof link === 'string' ? { type: 'text', text: link } : (link as Block));
+    }
+  }
+  return content.every((block, index) => block === result.content![index]) ? result : { ...result, content };
 }
 
 function* linesOf(links: Block[]): Steps<string> {

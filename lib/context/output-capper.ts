@@ -4,6 +4,8 @@ import { Origins } from './artifacts/origins.js';
 import { maskHeaders } from './credentials.js';
 import { isError } from './error-text.js';
 import { paced, pause } from './pacing.js';
+import { checkedRedact, type Redact } from './redact.js';
+import type { OutputKind } from './shorten/excerpt.js';
 import { shorten } from './shorten/shorten.js';
 import { isUnread, show, type Shown } from './to-text.js';
 import type { Measure, TokenMeter } from './token-meter.js';
@@ -24,36 +26,54 @@ export interface Cap {
   maxTokens: number;
   tool: string;
   scope?: string;
+  kind?: OutputKind;
   agent?: string;
 }
+
+/** What shortening needs of a cap. */
+export type Cut = Pick<Cap, 'maxTokens' | 'scope' | 'kind'>;
 
 /** Measures, saves and shortens text. Its options have been checked by the caller. */
 export class OutputCapper {
   readonly origins = new Origins();
+  private readonly redactText?: Redact;
 
   constructor(
     readonly store: ArtifactStore,
     readonly loadMeter: () => Promise<TokenMeter>,
     readonly usage: Usage,
-  ) {}
+    redact?: Redact,
+  ) {
+    this.redactText = redact && checkedRedact(redact);
+  }
+
+  /** Applies the option `redact` to a text that does not come through `show` or `cap`. It throws if that does. */
+  redact(text: string): string {
+    return this.redactText && text ? this.redactText(text) : text;
+  }
 
   async measure(text: string, limit?: number): Promise<Measure> {
     return paced((await this.loadMeter()).measure(text, limit));
   }
 
-  async show(raw: unknown, cap: Cap): Promise<Shown> {
+  /** Any value as text, without credentials and redacted. */
+  async show(raw: unknown, cap: Pick<Cap, 'tool'>): Promise<Shown> {
     if (isUnread(raw)) {
       throw new BulkheadConfigError(
         `The output of ${cap.tool} is a promise, a stream or a Response. Await it or read it, and give its content.`,
       );
     }
-    return paced(show(raw));
+    return paced(show(raw, this.redactText));
   }
 
   async cap(raw: unknown, cap: Cap): Promise<CappedOutput> {
-    const { text } = await this.show(raw, cap);
+    return this.capShown((await this.show(raw, cap)).text, cap);
+  }
+
+  /** Caps a text that `show` or `redact` gave. */
+  async capShown(text: string, cap: Cap): Promise<CappedOutput> {
     const { tokens, fits } = await this.measure(text, cap.maxTokens);
-    const output = fits ? { text, tokens, truncated: false } : await this.cut(text, cap.maxTokens, cap.scope);
+    const output = fits ? { text, tokens, truncated: false } : await this.cut(text, cap);
     this.record(cap, tokens, output);
     return output;
   }
@@ -69,8 +89,10 @@ export class OutputCapper {
 
   /** What to throw in place of `error`: itself, or a copy whose message is within the cap and holds no credentials. */
   async capError(error: unknown, cap: Cap): Promise<unknown> {
-    const { text: message, safeCopy } = await paced(show(isError(error) ? error.message : error));
-    const { text, artifactPath } = await this.cap(maskHeaders(message), cap);
+    const { text: message, safeCopy } = await paced(
+      show(isError(error) ? error.message : error, this.redactText),
+    );
+    const { text, artifactPath } = await this.capShown(maskHeaders(message), cap);
     if (text === message && !safeCopy) return error;
     const identity = isError(error) && { name: error.name, code: (error as { code?: unknown }).code };
     return Object.assign(new Error(text, { cause: error }), identity, { artifactPath });
@@ -95,21 +117,16 @@ export class OutputCapper {
   }
 
   /** Saves `text`, unless it is at `savedAt` or came from an artifact, and shortens it. */
-  async cut(
-    text: string,
-    maxTokens: number,
-    scope: string | undefined,
-    savedAt?: string,
-  ): Promise<CappedOutput> {
+  async cut(text: string, cut: Cut, savedAt?: string): Promise<CappedOutput> {
     // An artifact that cannot be read any more leaves `text` as all there is.
-    const remade = await this.remake(text, maxTokens, scope).catch(() => undefined);
-    return remade ?? this.shorten(text, maxTokens, savedAt ?? (await this.save(text, scope)));
+    const remade = await this.remake(text, cut).catch(() => undefined);
+    return remade ?? this.shorten(text, cut, savedAt ?? (await this.save(text, cut.scope)));
   }
 
   /** `artifactPath` is where `text` was saved, if it could be. `remark` opens the notice. */
   async shorten(
     text: string,
-    maxTokens: number,
+    { maxTokens, kind }: Cut,
     artifactPath: string | undefined,
     remark = '',
   ): Promise<CappedOutput> {
@@ -118,19 +135,15 @@ export class OutputCapper {
         ? ['The rest was not saved.']
         : [`Full output: ${artifactPath} `, 'Its path is too long to show.'];
     const notices = endings.map((ending) => `[${remark}Shortened. ${ending}]`);
-    const short = await paced(shorten(text, maxTokens, notices, await this.loadMeter()));
+    const short = await shorten(text, { maxTokens, kind, notices }, await this.loadMeter());
     if (artifactPath === undefined) return { ...short, truncated: true };
     // Without its path, an excerpt could equal that of another output.
-    if (short.text.includes(artifactPath)) this.origins.remember(short.text, { path: artifactPath });
+    if (short.text.includes(artifactPath)) this.origins.remember(short.text, { path: artifactPath, kind });
     return { ...short, truncated: true, artifactPath };
   }
 
   /** An excerpt of an excerpt, or of a page, would have the wrong line numbers and a path to only a part. */
-  private async remake(
-    text: string,
-    maxTokens: number,
-    scope: string | undefined,
-  ): Promise<CappedOutput | undefined> {
+  private async remake(text: string, { maxTokens, scope }: Cut): Promise<CappedOutput | undefined> {
     const origin = this.origins.of(text);
     const chunks = origin && (await this.store.open(origin.path, { scope }));
     if (!chunks) return undefined;
@@ -145,6 +158,6 @@ export class OutputCapper {
       await pause();
       whole += chunk;
     }
-    return this.shorten(whole, maxTokens, origin.path);
+    return this.shorten(whole, { maxTokens, kind: origin.kind }, origin.path);
   }
 }

@@ -38,7 +38,7 @@ export async function compact(
     try {
       const summary = settings.summarize
         ? await askSummariser(evicted, maxTokens, settings)
-        : (await paced(shorten(text, maxTokens, [''], await capper.loadMeter()))).text;
+        : (await shorten(text, { maxTokens }, await capper.loadMeter())).text;
       const message = Object.freeze(summaryOf(summary));
       const tokens = await measureMessage(message, capper, room);
       if (tokens > room)

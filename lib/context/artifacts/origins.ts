@@ -1,9 +1,11 @@
 import { createHash } from 'node:crypto';
+import type { OutputKind } from '../shorten/excerpt.js';
 import type { Chunks } from './blocks.js';
 
 /** The artifact that an excerpt or a page was made from. */
 export interface Origin {
   path: string;
+  kind?: OutputKind;
   /** Makes a page again, within another cap. An excerpt has none. */
   page?: (chunks: Chunks, maxTokens: number) => Promise<string>;
 }

@@ -32,7 +32,13 @@ export function capMcpTool<Args extends unknown[], Result extends object>(
 ): (...args: Args) => Promise<Result> {
   const { outputSchema, ...parsed } = parseOptions(mcpCapOptions, options, 'capMcpTool');
   const { capper } = context;
-  const cap = context.capFrom(parsed);
-  return async (...args) =>
-    (await capResult(await capper.attempt(() => handler(...args), cap), capper, cap, outputSchema)) as Result;
+  return async (...args) => {
+    const cap = context.capFrom(parsed, args);
+    return (await capResult(
+      await capper.attempt(() => handler(...args), cap),
+      capper,
+      cap,
+      outputSchema,
+    )) as Result;
+  };
 }

@@ -1,26 +1,16 @@
 import { isObservable } from 'rxjs';
-import * as v from 'valibot';
 import { capResult, isMcpResult } from '../mcp-result.js';
-import { capEntries, scopedCapOptions } from '../options.js';
+import { capOptions, type CapOptions } from '../options.js';
 import { BulkheadConfigError } from '../../core/model/config-error.js';
-import { callback, optionsObject, parseOptions } from '../../core/config/schema.js';
+import { parseOptions } from '../../core/config/schema.js';
 import { impersonate, type Method } from '../../nest/reflection.js';
 import { contextOf, injectContext } from './context-binding.js';
 
 /** Options of `@CapToolOutput`. */
-export interface CapToolOutputOptions {
-  /** The cap, in tokens. At least 100. Default: the module's `toolOutputTokens`. */
-  maxTokens?: number;
+export interface CapToolOutputOptions extends CapOptions {
   /** Labels the output in events and status. Default `Class.method`. */
   tool?: string;
-  /** Gives the owner of the artifact, from the method's arguments. */
-  scope?: (...args: never[]) => string | undefined;
 }
-
-const schema = optionsObject({
-  ...capEntries,
-  scope: v.optional(callback<(...args: unknown[]) => string | undefined>()),
-});
 
 /**
  * Caps what an async method returns, and the message of what it throws. A result within the cap is returned as it
@@ -41,13 +31,12 @@ export function CapToolOutput(
     if (typeof method !== 'function' || typeof prototype === 'function') {
       throw new BulkheadConfigError('@CapToolOutput belongs on an async method that is not static.');
     }
-    const { maxTokens, tool = name, scope } = parseOptions(schema, options, `${place}: options`);
+    const { tool = name, ...parsed } = parseOptions(capOptions, options, `${place}: options`);
     injectContext(prototype);
 
     async function capped(this: unknown, ...args: unknown[]): Promise<unknown> {
       const context = contextOf(this, prototype);
-      const owner = parseOptions(scopedCapOptions, { scope: scope?.apply(this, args) }, `${place}: options`);
-      const cap = context.capFrom({ ...owner, maxTokens, tool });
+      const cap = context.capFrom({ ...parsed, tool }, args, this);
       const result = await context.capper.attempt(() => method!.apply(this, args), cap);
       if (isObservable(result)) {
         throw new BulkheadConfigError(
@@ -56,7 +45,7 @@ export function CapToolOutput(
       }
       if (isMcpResult(result)) return capResult(result, context.capper, cap);
       const shown = await context.capper.show(result, cap);
-      const { text, truncated } = await context.capper.cap(shown.text, cap);
+      const { text, truncated } = await context.capper.capShown(shown.text, cap);
       return truncated ? text : (shown.safeCopy?.() ?? result);
     }
 

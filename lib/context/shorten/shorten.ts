@@ -1,11 +1,20 @@
-import type { Steps } from '../pacing.js';
+import { paced, type Steps } from '../pacing.js';
 import { wellFormed } from '../text.js';
 import type { TokenMeter } from '../token-meter.js';
+import type { OutputKind } from './excerpt.js';
 import { JsonExcerpt } from './json-excerpt.js';
 import { LogExcerpt } from './log-excerpt.js';
 
 /** The part of `text` that matters most, then the first of `notices` that fits, all within `maxTokens`. */
-export function* shorten(
+export function shorten(
+  text: string,
+  { maxTokens, notices = [''] }: { maxTokens: number; kind?: OutputKind; notices?: string[] },
+  meter: TokenMeter,
+): Promise<{ text: string; tokens: number }> {
+  return paced(fit(text, maxTokens, notices, meter));
+}
+
+function* fit(
   text: string,
   maxTokens: number,
   notices: string[],
