@@ -10,6 +10,7 @@ import { ApplicationConfig, ModuleRef, ModulesContainer } from '@nestjs/core';
 import { BulkheadConfigError } from '../core/model/config-error.js';
 import { BulkheadRegistry } from '../core/registry.js';
 import { BulkheadFilter } from './bulkhead.filter.js';
+import { checkPipesPatch } from './internals/pipes-patch.js';
 import { ChangeLog } from './runtime/change-log.js';
 import { BulkheadRuntime } from './runtime/bulkhead-runtime.js';
 import { compartmentProviders } from './decorators/inject-compartment.decorator.js';
@@ -91,6 +92,7 @@ async function start(
   new ChangeLog(startup.registry).start();
   runtime.shutdown = new GracefulShutdown(startup.registry, modules, moduleRef);
   await connectTransports(container.knownClasses, runtime, modules, moduleRef);
+  await checkPipesPatch();
   return startup;
 }
 

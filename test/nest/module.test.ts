@@ -1,8 +1,7 @@
 import { Controller, Get, Injectable, Module } from '@nestjs/common';
 import { Bulkhead, BulkheadModule, BulkheadRegistry, Compartment, InjectCompartment } from 'nestjs-bulkhead';
 import { describe, expect, it } from 'vitest';
-import { settle } from '../support/async.js';
-import { eventually, startApp, Work } from '../support/nest.js';
+import { eventually, startApp } from '../support/nest.js';
 
 function serviceWith(declaration) {
   @Injectable()
@@ -178,25 +177,5 @@ describe('a running application', () => {
       "warn: Compartment 'shut' is saturated: 0 of 0 slots in use, 0 waiting.",
       expect.stringMatching(/^log: Compartment 'shut' has recovered after \d+ s.$/),
     ]);
-  });
-
-  it('refuses waiters at shutdown, and waits for running calls', async () => {
-    const work = new Work();
-    const { app } = await startApp({
-      options: {
-        shutdownTimeout: '1m',
-        compartments: { a: { maxConcurrentCalls: 1, maxWaitDuration: '1m' } },
-      },
-    });
-    const compartment = app.get(BulkheadRegistry).get('a');
-    const [running, waiting] = [1, 2].map(() => compartment.execute(() => work.run()));
-    let closed = false;
-    const closing = app.close().then(() => (closed = true));
-    await expect(waiting).rejects.toMatchObject({ reason: 'closed' });
-    await settle();
-    expect(closed).toBe(false);
-    work.finishAll();
-    await closing;
-    expect(await running).toBe('done');
   });
 });

@@ -1,5 +1,5 @@
 import { Inject, type FactoryProvider, type Type } from '@nestjs/common';
-import { PROPERTY_DEPS_METADATA, SELF_DECLARED_DEPS_METADATA } from '@nestjs/common/constants.js';
+import { PROPERTY_DEPS_METADATA, SELF_DECLARED_DEPS_METADATA } from '../internals/metadata.js';
 import type { Compartment } from '../../core/compartment.js';
 import type { BulkheadRegistry } from '../../core/registry.js';
 import { REGISTRY } from '../tokens.js';

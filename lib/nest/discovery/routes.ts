@@ -5,7 +5,7 @@ import {
   PARAMTYPES_METADATA,
   PATH_METADATA,
   SSE_METADATA,
-} from '@nestjs/common/constants.js';
+} from '../internals/metadata.js';
 import { methodsOf, type Method } from '../reflection.js';
 
 export interface Route {

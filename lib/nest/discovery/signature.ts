@@ -1,4 +1,4 @@
-import { PARAMTYPES_METADATA } from '@nestjs/common/constants.js';
+import { PARAMTYPES_METADATA } from '../internals/metadata.js';
 import { notAsynchronous } from '../runtime/as-promise.js';
 import type { Plan } from '../runtime/plan.js';
 import type { GuardedMethod } from '../decorators/guarded-method.js';

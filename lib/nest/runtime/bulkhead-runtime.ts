@@ -24,7 +24,7 @@ export class BulkheadRuntime {
     const plan = this.planner?.plansFor(instance).get(method);
     if (plan === undefined) return runUnguarded(method, instance, args);
     const caller = method.callerParameter?.takeCaller(args, this.events);
-    return callPlanned(plan, instance, args, caller, this.earlyAdmissions);
+    return callPlanned(plan, instance, args, caller, this.earlyAdmissions, this.shutdown);
   }
 
   planOfHandler(type: Type, handler: { name: string }): Plan | undefined {

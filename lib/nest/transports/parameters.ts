@@ -1,5 +1,5 @@
 import type { Type } from '@nestjs/common';
-import { ROUTE_ARGS_METADATA } from '@nestjs/common/constants.js';
+import { ROUTE_ARGS_METADATA } from '../internals/metadata.js';
 
 /** What a parameter decorator records. Every transport reads the same record. */
 export interface Parameter {
