@@ -4,12 +4,12 @@ import {
   type DynamicModule,
   type FactoryProvider,
   type ModuleMetadata,
-  type OnApplicationShutdown,
 } from '@nestjs/common';
 import { BulkheadConfigError } from '../core/model/config-error.js';
 import type { BulkheadRegistry } from '../core/registry.js';
 import { nonEmptyText, parseOptions } from '../core/config/schema.js';
-import { REGISTRY } from '../nest/tokens.js';
+import type { BulkheadRuntime } from '../nest/runtime/bulkhead-runtime.js';
+import { REGISTRY, RUNTIME } from '../nest/tokens.js';
 import type { WorkerBulkheadOptions } from './options.js';
 import { WorkerBulkhead } from './worker-bulkhead.js';
 
@@ -45,7 +45,6 @@ export class WorkerBulkheadModule {
     const token = getWorkersToken(compartment);
     return {
       module: WorkerBulkheadModule,
-      // Nest shuts global modules down last, so other modules can use the pool in their own hooks.
       global: true,
       imports,
       providers: [
@@ -56,7 +55,12 @@ export class WorkerBulkheadModule {
           useFactory: (options: WorkerBulkheadOptions, registry?: BulkheadRegistry) =>
             new WorkerBulkhead(required(registry).get(compartment), options),
         },
-        { provide: SHUTDOWN, inject: [token, { token: REGISTRY, optional: true }], useFactory: shutdownHook },
+        // The runtime is complete only once the registry exists.
+        {
+          provide: SHUTDOWN,
+          inject: [token, { token: RUNTIME, optional: true }, { token: REGISTRY, optional: true }],
+          useFactory: closeAtShutdown,
+        },
       ],
       exports: [token],
     };
@@ -70,13 +74,10 @@ function required(registry: BulkheadRegistry | undefined): BulkheadRegistry {
   );
 }
 
-/** A test may have replaced the pool with a stand-in that has only `run`, and may have no registry. */
-function shutdownHook(pool: Partial<WorkerBulkhead>, registry?: BulkheadRegistry): OnApplicationShutdown {
-  return {
-    async onApplicationShutdown() {
-      // One shutdownTimeout covers every compartment and pool, whichever module Nest closes first.
-      await registry?.close();
-      await pool.close?.();
-    },
-  };
+/**
+ * The pool stays open for every module's hooks, under the registry's `shutdownTimeout`. A test may have replaced it
+ * with a stand-in that has only `run`, and may have no `BulkheadModule`.
+ */
+function closeAtShutdown(pool: Partial<WorkerBulkhead>, runtime?: BulkheadRuntime): void {
+  runtime?.shutdown?.onEnd(() => pool.close?.());
 }

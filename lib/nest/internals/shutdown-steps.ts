@@ -1,10 +1,11 @@
+import { Server } from 'node:net';
 import { NestApplicationContext, type ModulesContainer, type NestContainer } from '@nestjs/core';
-import type { MicroserviceServer } from './server-connections.js';
+import type { MicroserviceServer } from './microservice-server.js';
 
 /** What Nest's hooks cannot tell a module: they run too late, and a global module's run last. */
 export interface ShutdownSteps {
-  /** An HTTP application has made its server. */
-  onHttpServer(server: unknown): void;
+  /** An HTTP application has made a server. */
+  onHttpServer(server: Server): void;
   /** A microservice has made its server. */
   onMicroserviceServer(server: MicroserviceServer): void;
   /** Before any hook runs and before any server closes. It may be called more than once. */
@@ -60,7 +61,7 @@ function patch(prototype: Application): void {
     const steps = stepsOf(this);
     if (steps === undefined) return;
     if (this.serverInstance !== undefined) patchMicroservice(this, steps);
-    else queueMicrotask(() => steps.onHttpServer(this.getHttpServer?.()));
+    else queueMicrotask(() => findHttpServers(this, steps));
   };
 
   // Nest calls the next two in a row, and tells only the second of the signal. So the first waits for the second.
@@ -83,6 +84,21 @@ function patch(prototype: Application): void {
       await stepsOf(this)?.end();
     }
   };
+}
+
+function findHttpServers(application: Application, steps: ShutdownSteps): void {
+  const server = application.getHttpServer?.();
+  if (!(server instanceof Server)) return;
+  steps.onHttpServer(server);
+  // On `localhost`, its default, Fastify starts one more server for each further address.
+  const host = application.container.getHttpAdapterHostRef();
+  host.listen$.subscribe(() => {
+    const instance = host.httpAdapter.getInstance<Record<symbol, Server[]> | undefined>() ?? {};
+    const key = Object.getOwnPropertySymbols(instance).find(
+      ({ description }) => description === 'fastify.serverBindings',
+    );
+    if (key !== undefined) for (const further of instance[key]!) steps.onHttpServer(further);
+  });
 }
 
 /** A microservice's `close` closes its server before it runs any hook. */

@@ -1,17 +1,15 @@
-import { Server } from 'node:net';
+import type { Server } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { ModuleRef, ModulesContainer } from '@nestjs/core';
 import { logOf } from '../../core/extension.js';
 import type { BulkheadRegistry } from '../../core/registry.js';
-import { destroyServerConnections, type MicroserviceServer } from '../internals/server-connections.js';
+import { limitClose, type MicroserviceServer } from '../internals/microservice-server.js';
 import { addShutdownSteps, type ShutdownSteps } from '../internals/shutdown-steps.js';
 import { runTerminusHooks } from '../internals/terminus-delay.js';
 import { HttpConnections } from './http-connections.js';
 
 /** A call ends before its answer is written, and most servers drop their connections as soon as they close. */
 const ANSWER_GRACE_MS = 100;
-/** What a microservice's server gets, past the timeout, to disconnect. Some would wait for a hung handler for ever. */
-const DISCONNECT_GRACE_MS = 500;
 
 type Listener = () => Promise<void> | void;
 
@@ -21,6 +19,8 @@ export class GracefulShutdown implements ShutdownSteps {
   private readonly endListeners: Listener[] = [];
   private readonly httpServers: HttpConnections[] = [];
   private readonly microserviceServers: MicroserviceServer[] = [];
+  private readonly lateListeners: Promise<void>[] = [];
+  private hasBegun = false;
   private beginning: Promise<void> | undefined;
   private ending: Promise<void> | undefined;
 
@@ -32,9 +32,13 @@ export class GracefulShutdown implements ShutdownSteps {
     addShutdownSteps(modules, this);
   }
 
-  /** The listener is called when shutdown begins, before any server closes, and is awaited up to `shutdownTimeout`. */
+  /**
+   * The listener is called when shutdown begins, before any server closes, and is awaited up to `shutdownTimeout`.
+   * One that comes later is called at once.
+   */
   onBegin(listener: Listener): void {
-    this.beginListeners.push(listener);
+    if (this.hasBegun) this.lateListeners.push(this.notify([listener]));
+    else this.beginListeners.push(listener);
   }
 
   /** The listener is called last, once the registry has closed. It is awaited in full, so it must not wait for work. */
@@ -42,8 +46,8 @@ export class GracefulShutdown implements ShutdownSteps {
     this.endListeners.push(listener);
   }
 
-  onHttpServer(server: unknown): void {
-    if (server instanceof Server) this.httpServers.push(new HttpConnections(server));
+  onHttpServer(server: Server): void {
+    this.httpServers.push(new HttpConnections(server));
   }
 
   onMicroserviceServer(server: MicroserviceServer): void {
@@ -58,39 +62,27 @@ export class GracefulShutdown implements ShutdownSteps {
     return (this.ending ??= this.closeRegistry());
   }
 
-  close(): Promise<void> {
-    return this.end();
-  }
+  /** Nothing calls this but the module's own hook, which is too early: other global modules' hooks may follow. */
+  async close(): Promise<void> {}
 
   private async drain(): Promise<void> {
     const { shutdown } = this.registry;
     const { hasCalls } = shutdown;
-    void shutdown.timedOut.then(() => this.destroyConnections());
+    void shutdown.timedOut.then(() => this.httpServers.forEach((server) => server.destroy()));
+    this.hasBegun = true;
     shutdown.refuseRequests();
     for (const server of this.httpServers) server.startClosing();
-    for (const server of this.microserviceServers) this.limitClose(server);
+    for (const server of this.microserviceServers) limitClose(server, shutdown);
     await shutdown.within(this.notify(this.beginListeners));
     await shutdown.drain();
-    const hasServer = this.httpServers.length + this.microserviceServers.length > 0;
-    if (hasCalls && hasServer) await shutdown.within(sleep(ANSWER_GRACE_MS));
+    await shutdown.within(Promise.all(this.lateListeners));
+    await shutdown.within(this.answersSent(hasCalls));
   }
 
-  private limitClose(server: MicroserviceServer): void {
-    const close = server.close.bind(server);
-    server.close = () =>
-      new Promise((resolve, reject) => {
-        const closed = Promise.resolve(close());
-        const timer = setTimeout(
-          resolve,
-          Math.min(this.registry.shutdown.remainingMs + DISCONNECT_GRACE_MS, 2 ** 31 - 1),
-        );
-        void closed.then(resolve, reject).finally(() => clearTimeout(timer));
-      });
-  }
-
-  private destroyConnections(): void {
-    for (const server of this.httpServers) server.destroy();
-    for (const server of this.microserviceServers) destroyServerConnections(server);
+  private async answersSent(hadCalls: boolean): Promise<void> {
+    const { httpServers, microserviceServers } = this;
+    if (hadCalls && httpServers.length + microserviceServers.length > 0) await sleep(ANSWER_GRACE_MS);
+    while (httpServers.some(({ isSending }) => isSending)) await sleep(ANSWER_GRACE_MS);
   }
 
   private async closeRegistry(): Promise<void> {

@@ -27,6 +27,11 @@ export class HttpConnections {
     });
   }
 
+  /** A response has ended but is still being sent. Node takes its connection for idle, and would cut it on closing. */
+  get isSending(): boolean {
+    return [...this.sockets].some((socket) => socket._httpMessage?.writableEnded && !socket.destroyed);
+  }
+
   /** From now on, ends event streams, and closes the connections that fall idle once the server has stopped listening. */
   startClosing(): void {
     this.sweep();
@@ -53,7 +58,7 @@ export class HttpConnections {
     if (this.server.listening) return;
     // The server takes connections until the hooks have run, which may be after the timeout.
     if (this.isTimeUp) return this.destroy();
-    this.server.closeIdleConnections?.();
+    if (!this.isSending) this.server.closeIdleConnections?.();
     for (const session of this.sessions) session.close();
   }
 

@@ -91,6 +91,15 @@ it('goes on past a listener that hangs and one that fails', async () => {
   expect(steps).toEqual(['destroy', 'before', 'shutdown']);
 });
 
+it('calls a listener that comes late at once, and waits for it before the hooks', async () => {
+  const { steps, kinds } = setUp();
+  const app = await kinds.context();
+  const late = () => settle().then(() => void steps.push('late'));
+  shutdownOf(app).onBegin(async () => shutdownOf(app).onBegin(await Promise.resolve(late)));
+  await app.close();
+  expect(steps).toEqual(['late', 'destroy', 'before', 'shutdown']);
+});
+
 it('is bounded also when the registry was closed first', async () => {
   const { steps, kinds } = setUp({ shutdownTimeout: 20 });
   const app = await kinds.context();

@@ -89,7 +89,7 @@ describe('WorkerBulkheadModule', () => {
     const running = workers.run({ task: 'hold', cells: seen.cells });
 
     const closed = app.close();
-    await until(() => workers.compartment.status().state === 'closed');
+    await until(() => seen.started() === 1);
     seen.open();
     await expect(running).resolves.toBeTypeOf('number');
     await closed;
