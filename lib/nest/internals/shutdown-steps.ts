@@ -1,6 +1,7 @@
 import { Server } from 'node:net';
 import { NestApplicationContext, type ModulesContainer, type NestContainer } from '@nestjs/core';
 import type { MicroserviceServer } from './microservice-server.js';
+import { unsupportedNest } from './unsupported.js';
 
 /** What Nest's hooks cannot tell a module: they run too late, and a global module's run last. */
 export interface ShutdownSteps {
@@ -49,9 +50,7 @@ export function addShutdownSteps(modules: ModulesContainer, steps: ShutdownSteps
 function patch(prototype: Application): void {
   const missing = PATCHED.find((name) => typeof prototype[name] !== 'function');
   if (missing !== undefined) {
-    throw new Error(
-      `nestjs-bulkhead cannot shut down safely on this version of Nest, which has no NestApplicationContext.${missing}. Upgrade nestjs-bulkhead, or go back to your earlier version of Nest.`,
-    );
+    throw unsupportedNest(`NestApplicationContext.${missing}`, 'shutdown would cut running calls');
   }
   const { selectContextModule, callDestroyHook, callBeforeShutdownHook, callShutdownHook } = prototype;
 
