@@ -21,6 +21,7 @@ export { BulkheadRegistry } from './core/registry.js';
 export type { CompartmentStatus } from './core/model/status.js';
 export { BulkheadSignal } from './nest/decorators/bulkhead-signal.decorator.js';
 export { Bulkhead } from './nest/decorators/bulkhead.decorator.js';
+export { SkipBulkhead } from './nest/decorators/skip-bulkhead.decorator.js';
 export { BulkheadInterceptor } from './nest/bulkhead.interceptor.js';
 export { BulkheadModule } from './nest/bulkhead.module.js';
 export { InjectCompartment } from './nest/decorators/inject-compartment.decorator.js';

@@ -1,33 +1,18 @@
-import {
-  Inject,
-  Module,
-  type DynamicModule,
-  type OnApplicationShutdown,
-  type OnModuleInit,
-  type Provider,
-} from '@nestjs/common';
-import { ApplicationConfig, ModuleRef, ModulesContainer } from '@nestjs/core';
+import { Inject, Module, type DynamicModule, type OnModuleInit, type Provider } from '@nestjs/common';
+import { ModulesContainer } from '@nestjs/core';
 import { BulkheadConfigError } from '../core/model/config-error.js';
 import { BulkheadRegistry } from '../core/registry.js';
-import { BulkheadFilter } from './bulkhead.filter.js';
-import { checkPipesPatch } from './internals/pipes-patch.js';
-import { ChangeLog } from './runtime/change-log.js';
-import { BulkheadRuntime } from './runtime/bulkhead-runtime.js';
 import { compartmentProviders } from './decorators/inject-compartment.decorator.js';
-import type { BulkheadModuleAsyncOptions, BulkheadModuleOptions, BulkheadOptionsFactory } from './options.js';
-import { Container } from './discovery/container.js';
 import { Startup } from './discovery/startup.js';
-import { RUNTIME, REGISTRY } from './tokens.js';
-import { GracefulShutdown } from './shutdown/graceful-shutdown.js';
-import { connectTransports } from './transports/connect.js';
+import { Container } from './internals/container.js';
+import type { BulkheadModuleAsyncOptions, BulkheadModuleOptions, BulkheadOptionsFactory } from './options.js';
+import { BulkheadRuntime } from './runtime/bulkhead-runtime.js';
+import { OPTIONS, REGISTRY, RUNTIME } from './tokens.js';
 
-const OPTIONS = Symbol('BulkheadModuleOptions');
-
-/** Gives an application its `BulkheadRegistry` and turns its `@Bulkhead`s on. Import it once; it is global. */
+/** Gives an application its `BulkheadRegistry` and its options. Import it once; it is global. */
 @Module({})
-export class BulkheadModule implements OnModuleInit, OnApplicationShutdown {
+export class BulkheadModule implements OnModuleInit {
   @Inject(Startup) private readonly startup!: Startup;
-  @Inject(RUNTIME) private readonly runtime!: BulkheadRuntime;
 
   static forRoot(options: BulkheadModuleOptions = {}): DynamicModule {
     return rootModule([{ provide: OPTIONS, useValue: options }]);
@@ -40,11 +25,6 @@ export class BulkheadModule implements OnModuleInit, OnApplicationShutdown {
   onModuleInit(): void {
     this.startup.finish();
   }
-
-  async onApplicationShutdown(): Promise<void> {
-    await this.runtime.shutdown!.close();
-    await this.runtime.events?.close();
-  }
 }
 
 function rootModule(optionsSource: Provider[], imports: DynamicModule['imports'] = []): DynamicModule {
@@ -56,14 +36,20 @@ function rootModule(optionsSource: Provider[], imports: DynamicModule['imports']
     get providers(): Provider[] {
       return [
         ...optionsSource,
-        { provide: RUNTIME, useFactory: () => new BulkheadRuntime() },
+        { provide: Container, useFactory: containerOf, inject: [ModulesContainer] },
+        { provide: RUNTIME, useFactory: (container) => new BulkheadRuntime(container), inject: [Container] },
         {
           provide: Startup,
-          useFactory: start,
-          inject: [OPTIONS, RUNTIME, ModulesContainer, ApplicationConfig, ModuleRef],
+          useFactory: (options, runtime, container) => new Startup(options, runtime, container),
+          inject: [OPTIONS, RUNTIME, Container],
         },
-        { provide: REGISTRY, useFactory: ({ registry }: Startup) => registry, inject: [Startup] },
-        { provide: BulkheadRegistry, useExisting: REGISTRY },
+        { provide: BulkheadRegistry, useFactory: (startup: Startup) => startup.start(), inject: [Startup] },
+        // If a test overrides BulkheadRegistry, the factory above never runs, and this one starts with the override.
+        {
+          provide: REGISTRY,
+          useFactory: (startup: Startup, registry: BulkheadRegistry) => startup.start(registry),
+          inject: [Startup, BulkheadRegistry],
+        },
         ...compartmentProviders(),
       ];
     },
@@ -73,27 +59,14 @@ function rootModule(optionsSource: Provider[], imports: DynamicModule['imports']
   };
 }
 
-async function start(
-  options: BulkheadModuleOptions,
-  runtime: BulkheadRuntime,
-  modules: ModulesContainer,
-  config: ApplicationConfig,
-  moduleRef: ModuleRef,
-): Promise<Startup> {
+function containerOf(modules: ModulesContainer): Container {
   const container = new Container(modules);
   if (container.countModules(BulkheadModule) > 1) {
     throw new BulkheadConfigError(
       'BulkheadModule is imported more than once. It is global: keep one forRoot, in the root module.',
     );
   }
-  const startup = new Startup(options, runtime, container);
-  // Nest asks the last filter first, so as an APP_FILTER ours could come before the user's.
-  config.getGlobalFilters().unshift(new BulkheadFilter(moduleRef));
-  new ChangeLog(startup.registry).start();
-  runtime.shutdown = new GracefulShutdown(startup.registry, modules, moduleRef);
-  await connectTransports(container.knownClasses, runtime, modules, moduleRef);
-  await checkPipesPatch();
-  return startup;
+  return container;
 }
 
 function optionsProviders({

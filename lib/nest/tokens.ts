@@ -8,3 +8,6 @@ export const CONTEXT_BULKHEAD = Symbol.for('nestjs-bulkhead.context');
 
 /** Provides the application's `BulkheadRuntime`, and is the property through which a guarded instance reaches it. */
 export const RUNTIME = Symbol.for('nestjs-bulkhead.runtime');
+
+/** Provides what was given to `BulkheadModule`. */
+export const OPTIONS = Symbol.for('nestjs-bulkhead.options');

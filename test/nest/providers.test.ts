@@ -1,4 +1,4 @@
-import { Injectable, Logger, Module, Scope } from '@nestjs/common';
+import { Injectable, Module, Scope } from '@nestjs/common';
 import { LazyModuleLoader } from '@nestjs/core';
 import { Test } from '@nestjs/testing';
 import {
@@ -10,7 +10,7 @@ import {
   type Compartment,
 } from 'nestjs-bulkhead';
 import { firstValueFrom, lastValueFrom, Observable, of, retry, Subject, throwError } from 'rxjs';
-import { describe, expect, it, onTestFinished, vi } from 'vitest';
+import { describe, expect, it, vi } from 'vitest';
 import { settle } from '../support/async.js';
 import { startApp, Work } from '../support/nest.js';
 
@@ -324,7 +324,8 @@ describe('instances', () => {
     class LazyModule {}
     const { app } = await startApp({});
     const reports = (await app.get(LazyModuleLoader).load(() => LazyModule)).get(Reports);
-    for (let call = 0; call < 2; call++) expect(() => reports.call()).toThrow(/'bussy'.*Did you mean busy/);
+    for (let call = 0; call < 2; call++)
+      await expect(reports.call()).rejects.toThrow(/'bussy'.*Did you mean busy/);
   });
 
   const lazyInjectorOf = (name: string) => {
@@ -348,17 +349,6 @@ describe('instances', () => {
     await expect(load(app)).rejects.toThrow(/unheard-of/);
   });
 
-  it('run unguarded in a testing module that mocks whatever is missing', async () => {
-    const warn = vi.spyOn(Logger.prototype, 'warn').mockImplementation(() => {});
-    onTestFinished(() => warn.mockRestore());
-    const Shut = shutClass();
-    const anything = new Proxy({}, { get: (_, key) => (key === 'then' ? undefined : vi.fn()) });
-    const module = await Test.createTestingModule({ providers: [Shut] })
-      .useMocker(() => anything)
-      .compile();
-    expect(await module.get(Shut).call()).toBe('unguarded');
-  });
-
   it('of two applications share nothing', async () => {
     const Shut = shutClass();
     const [shut, open] = [
@@ -368,14 +358,5 @@ describe('instances', () => {
     await expect(shut.service.call()).rejects.toMatchObject({ reason: 'full' });
     expect(await open.service.call()).toBe('unguarded');
     expect(open.status('shut').totals).toMatchObject({ admitted: 1, rejected: 0 });
-  });
-
-  it('with no registry run unguarded, and warn once for their class', async () => {
-    const warn = vi.spyOn(Logger.prototype, 'warn').mockImplementation(() => {});
-    onTestFinished(() => warn.mockRestore());
-    const Shut = shutClass();
-    const module = await Test.createTestingModule({ providers: [Shut] }).compile();
-    expect([await new Shut().call(), await module.get(Shut).call()]).toEqual(['unguarded', 'unguarded']);
-    expect(warn.mock.calls).toEqual([[expect.stringMatching(/^Shut runs without.*BulkheadModule.forRoot/)]]);
   });
 });

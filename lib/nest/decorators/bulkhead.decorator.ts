@@ -1,14 +1,10 @@
 import type { Type } from '@nestjs/common';
 import { BulkheadConfigError } from '../../core/model/config-error.js';
-import { coveredByClass, nearestGuardedMethod } from './class-methods.js';
-import {
-  CLASS_DECLARATIONS,
-  injectRuntime,
-  installWrapper,
-  ownGuardedMethods,
-  wrapMethod,
-  type Declaration,
-} from './guarded-method.js';
+import { guardWithoutModule } from '../discovery/without-module.js';
+import { injectRuntime } from '../runtime/applications.js';
+import { refuseAsyncProperties } from './arrow-functions.js';
+import { CLASS_DECLARATIONS, coveredByClass, nearestGuardedMethod } from './class-methods.js';
+import { installWrapper, ownGuardedMethods, wrapMethod, type Declaration } from './guarded-method.js';
 import type { BulkheadOptions } from '../options.js';
 
 /**
@@ -19,13 +15,16 @@ export function Bulkhead(nameOrOptions?: string | BulkheadOptions): ClassDecorat
   return (target: object, key?: string | symbol, descriptor?: PropertyDescriptor): void => {
     if (key === undefined) decorateClass(target as Type, nameOrOptions);
     else decorateMethod(target, key, descriptor, nameOrOptions);
+    const prototype = key === undefined ? (target as Type).prototype : target;
+    injectRuntime(prototype);
+    guardWithoutModule(prototype);
   };
 }
 
 function decorateClass(type: Type, declaration: Declaration): void {
-  const below: Declaration[] = Reflect.getOwnMetadata(CLASS_DECLARATIONS, type) ?? [];
-  Reflect.defineMetadata(CLASS_DECLARATIONS, [declaration, ...below], type);
-  injectRuntime(type.prototype);
+  const below: Declaration[] = Reflect.getOwnMetadata(CLASS_DECLARATIONS, type.prototype) ?? [];
+  Reflect.defineMetadata(CLASS_DECLARATIONS, [declaration, ...below], type.prototype);
+  refuseAsyncProperties(type);
   for (const key of coveredByClass(type)) if (!nearestGuardedMethod(type, key)) installWrapper(type, key);
 }
 
@@ -45,7 +44,6 @@ function decorateMethod(
   if (method === undefined) {
     method = wrapMethod(prototype, key, descriptor.value);
     descriptor.value = method.wrapper;
-    injectRuntime(prototype);
   }
   method.declarations.unshift(declaration);
 }

@@ -1,13 +1,12 @@
-import { Inject, Logger, Optional, type Type } from '@nestjs/common';
-import type { BulkheadRuntime } from '../runtime/bulkhead-runtime.js';
+import { types } from 'node:util';
+import type { Type } from '@nestjs/common';
 import type { BulkheadOptions } from '../options.js';
 import { impersonate, type Method } from '../reflection.js';
-import { RUNTIME } from '../tokens.js';
+import { applicationOf, type Application } from '../runtime/applications.js';
 import type { CallerParameter } from '../transports/transport.js';
 
 const GUARDED_METHODS = Symbol.for('nestjs-bulkhead.methods');
 const SIGNAL_PARAMETERS = Symbol.for('nestjs-bulkhead.signals');
-export const CLASS_DECLARATIONS = Symbol.for('nestjs-bulkhead.class');
 
 /** What one `@Bulkhead` was given. It is checked at start-up, where the error can stop the application. */
 export type Declaration = string | BulkheadOptions | undefined;
@@ -26,14 +25,26 @@ export interface GuardedMethod {
   callerParameter?: CallerParameter;
 }
 
+/** What a wrapper needs of its application. */
+export interface Invoker extends Application {
+  /** `owner` is the instance, or the method's prototype if it was called with no instance of its class. */
+  invoke(method: GuardedMethod, instance: object, args: unknown[], owner: object): unknown;
+}
+
 /** Only a wrapper around the method knows when its work really ends. An interceptor does not, and costs more. */
 export function wrapMethod(prototype: object, key: string, original: Method): GuardedMethod {
-  function wrapper(this: unknown, ...args: unknown[]): unknown {
-    const runtime = (this as { [RUNTIME]?: BulkheadRuntime } | undefined)?.[RUNTIME];
-    if (runtime?.isRuntime === true) return runtime.invoke(method, this as object, args);
-    warnOnce(method, this);
-    return runUnguarded(method, this, args);
+  function call(this: unknown, ...args: unknown[]): unknown {
+    const owner = Object.prototype.isPrototypeOf.call(prototype, this as object)
+      ? (this as object)
+      : prototype;
+    const runtime = applicationOf(owner) as Invoker | undefined;
+    return runtime ? runtime.invoke(method, this as object, args, owner) : runUnguarded(method, this, args);
   }
+  async function callAsync(this: unknown, ...args: unknown[]): Promise<unknown> {
+    return await call.apply(this, args);
+  }
+  // Some decorators accept only an async function.
+  const wrapper = types.isAsyncFunction(original) && !types.isGeneratorFunction(original) ? callAsync : call;
   const method: GuardedMethod = { prototype, key, original, wrapper, declarations: [] };
   impersonate(wrapper, original);
   Reflect.defineMetadata(GUARDED_METHODS, [method, ...ownGuardedMethods(prototype)], prototype);
@@ -59,14 +70,6 @@ export function isDecorated({ prototype }: Type): boolean {
   return Reflect.hasMetadata(GUARDED_METHODS, prototype) || Reflect.hasMetadata(SIGNAL_PARAMETERS, prototype);
 }
 
-/** Has Nest give each instance that it creates the runtime of its own application. */
-export function injectRuntime(prototype: object): void {
-  if (Reflect.hasMetadata(RUNTIME, prototype)) return;
-  Reflect.defineMetadata(RUNTIME, true, prototype);
-  Inject(RUNTIME)(prototype, RUNTIME);
-  Optional()(prototype, RUNTIME);
-}
-
 export function addSignalParameter(prototype: object, key: string, index: number): void {
   Reflect.defineMetadata(SIGNAL_PARAMETERS, true, prototype);
   Reflect.defineMetadata(
@@ -86,18 +89,4 @@ export function runUnguarded(method: GuardedMethod, instance: unknown, args: unk
   for (const index of signalParameters(method.prototype, method.key))
     args[index] ??= new AbortController().signal;
   return method.original.apply(instance, args);
-}
-
-const warned = new WeakSet<object>();
-
-function warnOnce({ prototype, declarations }: GuardedMethod, instance: unknown): void {
-  const type = (instance ?? prototype).constructor;
-  // A route that only another application's `endpoints` wrapped was never promised a bulkhead here.
-  if (warned.has(type) || (declarations.length === 0 && !Reflect.hasMetadata(CLASS_DECLARATIONS, type)))
-    return;
-  warned.add(type);
-  new Logger('Bulkhead').warn(
-    `${type.name} runs without its bulkheads, because this instance has no registry. ` +
-      'Import BulkheadModule.forRoot() in the root module, and get the instance from Nest rather than from new.',
-  );
 }

@@ -1,5 +1,5 @@
 import { Inject, type FactoryProvider, type Type } from '@nestjs/common';
-import { PROPERTY_DEPS_METADATA, SELF_DECLARED_DEPS_METADATA } from '../internals/metadata.js';
+import { injectedTokens } from '../internals/injected-tokens.js';
 import type { Compartment } from '../../core/compartment.js';
 import type { BulkheadRegistry } from '../../core/registry.js';
 import { REGISTRY } from '../tokens.js';
@@ -28,9 +28,7 @@ export function compartmentProviders(): FactoryProvider<Compartment | null>[] {
 }
 
 export function namesInjectedBy(type: Type): string[] {
-  const parameters: { param: unknown }[] = Reflect.getMetadata(SELF_DECLARED_DEPS_METADATA, type) ?? [];
-  const properties: { type: unknown }[] = Reflect.getMetadata(PROPERTY_DEPS_METADATA, type) ?? [];
-  return [...parameters.map(({ param }) => param), ...properties.map((property) => property.type)]
+  return injectedTokens(type)
     .filter((token): token is string => typeof token === 'string' && token.startsWith(TOKEN_PREFIX))
     .map((token) => token.slice(TOKEN_PREFIX.length));
 }

@@ -2,6 +2,7 @@ import type { Type } from '@nestjs/common';
 import { BulkheadConfigError } from '../../core/model/config-error.js';
 import { didYouMean } from '../../core/config/did-you-mean.js';
 import type { PartialSettings } from '../../core/config/settings.js';
+import type { Container } from '../internals/container.js';
 import type { ModuleSettings } from '../options.js';
 import { canonicalRoute, routesOf, type Route } from './routes.js';
 
@@ -18,9 +19,9 @@ export interface Endpoint {
 /** Matches the entries to the application's routes: by controller, then by method. */
 export function matchEndpoints(
   entries: ModuleSettings['endpoints'],
-  controllers: Type[],
+  container: Container,
 ): Map<Type, Map<string, Endpoint>> {
-  const routes = entries.size === 0 ? [] : routesOf(controllers);
+  const routes = entries.size === 0 ? [] : routesOf(container);
   const named = new Map<Route, Endpoint>();
   for (const [name, entry] of entries) {
     if (name === '*') continue;
@@ -53,7 +54,7 @@ export function matchEndpoints(
   return matched;
 }
 
-/** Routes that differ only in version, runtime or `RouterModule` prefix declare one path, so their handlers tell them apart. */
+/** Routes that differ only in version, host or `RouterModule` prefix declare one path, so their handlers tell them apart. */
 function distinctNames(routes: Route[]): Map<Route, string> {
   const namesakes = new Map<string, number>();
   for (const { names } of routes) namesakes.set(names[0]!, (namesakes.get(names[0]!) ?? 0) + 1);

@@ -1,72 +1,81 @@
-import { Logger, type Type } from '@nestjs/common';
-import { BulkheadConfigError } from '../../core/model/config-error.js';
-import { didYouMean } from '../../core/config/did-you-mean.js';
+import type { Type } from '@nestjs/common';
 import type { BulkheadRegistry } from '../../core/registry.js';
-import { parseOptions } from '../../core/config/schema.js';
-import { mergeSettings, type PartialSettings } from '../../core/config/settings.js';
-import type { Plan, Step } from '../runtime/plan.js';
+import { classDeclarations, coveredByClass } from '../decorators/class-methods.js';
+import { signalParameters, type GuardedMethod } from '../decorators/guarded-method.js';
+import { jobKindsOf } from '../jobs/job-methods.js';
+import type { ModuleSettings } from '../options.js';
+import { unproxied } from '../reflection.js';
+import { injectRuntime } from '../runtime/applications.js';
+import type { Plan } from '../runtime/plan.js';
+import { isHandler } from '../transports/transports.js';
+import { Catalog, type WhenMissing } from './catalog.js';
 import {
-  classDeclarations,
-  coveredByClass,
-  guardedMethodsOf,
-  nearestGuardedMethod,
-} from '../decorators/class-methods.js';
-import {
-  injectRuntime,
-  installWrapper,
-  signalParameters,
-  type Declaration,
-  type GuardedMethod,
-} from '../decorators/guarded-method.js';
-import { decoratorSchema, type ModuleSettings } from '../options.js';
-import { methodsOf } from '../reflection.js';
-import { expose, isHandler } from '../transports/transports.js';
-import { Catalog } from './catalog.js';
-import { matchEndpoints, type Endpoint } from './endpoints.js';
+  checkEndpointName,
+  checkFallbacks,
+  checkNotMistyped,
+  checkWaitBounds,
+  warnOfBareName,
+} from './checks.js';
+import type { Endpoint } from './endpoints.js';
 import { parametersOf, returnsOf } from './signature.js';
+import { enterSteps, parseDeclaration, type DeclaredStep, type DraftStep } from './steps.js';
+import { wrapClass, type Wrapped } from './wrappers.js';
 
-/** A step whose compartment may not exist yet. */
-interface DraftStep extends Omit<Step, 'compartment'> {
-  name: string;
-  isGenerated: boolean;
-  options: PartialSettings;
-  optionPath: string;
-  returns: 'observable' | undefined;
+/** What an application adds to its decorators. */
+export interface PlannerSettings extends Pick<ModuleSettings, 'compartments' | 'classify'> {
+  endpoints: Map<Type, Map<string, Endpoint>>;
+  /** Methods that get a plan even with no compartment, since the calls inside them need a context. */
+  entryPoints: Map<Type, Set<string>>;
 }
+
+const DECORATORS_ONLY: PlannerSettings = {
+  compartments: new Map(),
+  endpoints: new Map(),
+  entryPoints: new Map(),
+};
 
 interface Draft extends Omit<Plan, 'steps'> {
   steps: DraftStep[];
 }
 
-/** Turns decorators and `endpoints` into compartments and plans, and refuses what is wrong with them. */
+const byUnproxied = <T>(byClass: Map<Type, T>): Map<Type, T> =>
+  new Map([...byClass].map(([type, value]) => [unproxied(type), value]));
+
+/** Turns decorators and `endpoints` into compartments and plans. */
 export class Planner {
   private readonly catalog: Catalog;
-  private readonly endpoints: Map<Type, Map<string, Endpoint>>;
+  private readonly endpoints: PlannerSettings['endpoints'];
+  private readonly entryPoints: PlannerSettings['entryPoints'];
   private readonly plans = new Map<Type, Map<GuardedMethod, Plan>>();
-  private readonly bareNames = new Map<string, string>();
-  private readonly namedByEndpoints = new Map<string, string>();
+  private readonly declaredSteps: DeclaredStep[] = [];
 
   constructor(
-    private readonly registry: BulkheadRegistry,
-    private readonly settings: ModuleSettings,
-    controllers: Type[],
-    /** Methods that get a plan even with no compartment, since the calls inside them need a context. */
-    private readonly entryPoints: Map<Type, Set<string>>,
+    readonly registry: BulkheadRegistry,
+    whenMissing: WhenMissing,
+    private readonly settings = DECORATORS_ONLY,
   ) {
-    this.catalog = new Catalog(settings.compartments);
-    this.endpoints = matchEndpoints(settings.endpoints, controllers);
+    this.catalog = new Catalog(settings.compartments, registry.tree, whenMissing);
+    this.endpoints = byUnproxied(settings.endpoints);
+    this.entryPoints = byUnproxied(settings.entryPoints);
   }
 
-  /** The classes that may need a plan although they have no decorator. */
-  get undecoratedClasses(): Type[] {
-    return [...this.endpoints.keys(), ...this.entryPoints.keys()];
+  /** Classes are planned together, since one's decorator may name another's compartment as its parent. */
+  planAtStartup(types: Type[]): void {
+    const unique = [...new Set(types.map(unproxied))];
+    const drafts = new Map(unique.map((type) => [type, this.draftClass(type, true)]));
+    const { names } = this.catalog;
+    for (const endpoint of this.allEndpoints) checkEndpointName(endpoint, names);
+    this.complete(drafts);
   }
 
-  /** A class that start-up did not meet, such as one in a lazy module, is planned on its first call. */
-  plansOf(type: Type): ReadonlyMap<GuardedMethod, Plan> {
-    const known = this.plans.get(type);
-    if (known !== undefined) return known;
-    this.plan([type]);
+  hasPlanned(type: Type): boolean {
+    return this.plans.has(type);
+  }
+
+  /** A class that start-up did not meet, such as one in a lazy module, is planned now. */
+  plansOf(given: Type): ReadonlyMap<GuardedMethod, Plan> {
+    const type = unproxied(given);
+    if (!this.plans.has(type)) this.complete(new Map([[type, this.draftClass(type, false)]]));
     return this.plans.get(type)!;
   }
 
@@ -76,7 +85,7 @@ export class Planner {
     const known = this.plans.get(type);
     if (known !== undefined) return known;
     try {
-      this.checkFallbacks(type, instance);
+      this.checkFallbacks(instance);
     } catch (error) {
       this.plans.delete(type);
       throw error;
@@ -84,219 +93,83 @@ export class Planner {
     return this.plansOf(type);
   }
 
-  /** Classes are planned together, since one's decorator may name another's compartment as its parent. */
-  plan(types: Type[]): void {
-    const drafts = [...new Set(types)]
-      .filter((type) => !this.plans.has(type))
-      .map((type) => ({ type, all: this.draftClass(type) }));
-    this.checkNamedByEndpoints();
-    this.registry.tree.define(this.catalog.takeChanges());
-    const toStep = ({ name, fallback, fallbackStatus, inherit, classify }: DraftStep): Step => ({
-      compartment: this.registry.get(name),
-      fallback,
-      fallbackStatus,
-      inherit,
-      classify,
+  checkFallbacks(instance: object): void {
+    for (const plan of this.plansOf(instance.constructor as Type).values()) checkFallbacks(plan, instance);
+  }
+
+  /** Looks for decorators that miss the entry which was meant for them. */
+  checkNames(injectedNames: string[]): void {
+    const { catalog, registry, declaredSteps } = this;
+    const used = new Set<unknown>([
+      ...injectedNames,
+      ...declaredSteps.map(({ name }) => name),
+      ...this.allEndpoints.flatMap(({ name, entry }) => [name, entry]),
+      ...registry.names.map((name) => registry.tree.settingsOf(name)!.parent),
+    ]);
+    const unused = [...this.settings.compartments.keys()].filter((name) => !used.has(name));
+    const { configuredNames } = catalog;
+    for (const step of new Map(declaredSteps.map((declared) => [declared.name, declared])).values()) {
+      if (!registry.has(step.name) || catalog.moduleEntry(step.name)) continue;
+      checkNotMistyped(step, unused);
+      if (!step.isGenerated && !configuredNames.includes(step.name)) warnOfBareName(step, configuredNames);
+    }
+  }
+
+  private get allEndpoints(): Endpoint[] {
+    return [...this.endpoints.values()].flatMap((byKey) => [...byKey.values()]);
+  }
+
+  private complete(drafts: Map<Type, Draft[]>): void {
+    const { registry } = this;
+    registry.tree.define(this.catalog.takeChanges());
+    const toPlan = (draft: Draft): Plan => ({
+      ...draft,
+      steps: draft.steps.map(({ name, step }) => ({ compartment: registry.get(name), ...step })),
     });
-    for (const { type, all } of drafts) {
-      this.plans.set(
-        type,
-        new Map(all.map((draft) => [draft.method, { ...draft, steps: draft.steps.map(toStep) }])),
-      );
-    }
+    for (const [type, ofClass] of drafts)
+      this.plans.set(type, new Map(ofClass.map((draft) => [draft.method, toPlan(draft)])));
   }
 
-  /** Fallbacks are checked on an instance where there is one, since a fallback may be a property. */
-  checkFallbacks(type: Type, instance: object): void {
-    for (const { method, steps } of this.plansOf(type).values()) {
-      for (const { fallback } of steps) {
-        if (typeof fallback !== 'string') continue;
-        if (fallback !== method.key && typeof (instance as Record<string, unknown>)[fallback] === 'function')
-          continue;
-        const others = [...methodsOf(type).keys()].filter((key) => key !== method.key);
-        throw new BulkheadConfigError(
-          `@Bulkhead on ${type.name}.${method.key} has the fallback '${fallback}', which is not another method of ` +
-            `${type.name}. Add it, or correct the name.${didYouMean(fallback, others)}`,
-        );
-      }
-    }
-  }
-
-  warnOfBareNames(): void {
-    const { configuredNames } = this.catalog;
-    for (const [name, optionPath] of this.bareNames) {
-      if (configuredNames.includes(name)) continue;
-      new Logger('Bulkhead').warn(
-        `${optionPath} names '${name}', which nothing configures, so it has the default limits. ` +
-          `Add it to compartments.${didYouMean(name, configuredNames)}`,
-      );
-    }
-    this.bareNames.clear();
-  }
-
-  private draftClass(type: Type): Draft[] {
-    const covered = coveredByClass(type);
+  private draftClass(type: Type, atStartup: boolean): Draft[] {
     const isEntryPoint = (key: string): boolean => this.entryPoints.get(type)?.has(key) === true;
-    const drafts: Draft[] = [];
-    const planned = new Set<GuardedMethod>();
-    for (const key of methodsOf(type).keys()) {
-      const nearest = nearestGuardedMethod(type, key);
-      const source = declaringMethod(nearest);
-      const declarations = source?.declarations ?? (covered.includes(key) ? classDeclarations(type) : []);
-      const endpoint = this.endpoints.get(type)?.get(key);
-      const wantsSignal = signalParameters(type.prototype, key).length > 0;
-      if (source !== undefined) planned.add(source);
-      if (declarations.length === 0 && endpoint === undefined && !wantsSignal && !isEntryPoint(key)) continue;
-      drafts.push(this.draftMethod(type, outermostWrapper(type, key, nearest), declarations, endpoint, type));
-    }
-    // What is left was overridden, and is reached through `super`.
-    for (const method of guardedMethodsOf(type)) {
-      if (planned.has(method) || method.declarations.length === 0) continue;
-      const isNameTaken = drafts.some((draft) => draft.method.key === method.key);
-      drafts.push(
-        this.draftMethod(
-          type,
-          method,
-          method.declarations,
-          undefined,
-          isNameTaken ? (method.prototype.constructor as Type) : type,
-        ),
-      );
-    }
+    const isWanted = (key: string): boolean =>
+      isEntryPoint(key) || this.endpoints.get(type)?.has(key) === true;
+    const drafts = wrapClass(type, isWanted, atStartup).map((wrapped) =>
+      this.draftMethod(type, wrapped, atStartup),
+    );
     if (drafts.length > 0) injectRuntime(type.prototype);
     return drafts.filter(({ steps, method }) => steps.length > 0 || isEntryPoint(method.key));
   }
 
-  private draftMethod(
-    type: Type,
-    method: GuardedMethod,
-    declarations: Declaration[],
-    endpoint: Endpoint | undefined,
-    namedAfter: Type,
-  ): Draft {
+  private draftMethod(type: Type, wrapped: Wrapped, atStartup: boolean): Draft {
+    const { method, declarations, namedAfter, isOverridden } = wrapped;
     const { key } = method;
-    const declared = declarations.map((declaration) => this.parse(declaration, namedAfter, key));
+    const generateName = (): string => this.catalog.generateName(namedAfter, key, atStartup);
+    const declared = declarations.map((given) => parseDeclaration(given, namedAfter, key, generateName));
+    this.declaredSteps.push(...declared);
+    // Later the error would be thrown at each event, and lose it.
+    if (atStartup && !isOverridden) {
+      const keys = declarations === classDeclarations(type) ? coveredByClass(type) : [key];
+      for (const step of declared) checkWaitBounds(step, type, keys);
+    }
     const handles = isHandler(method.wrapper);
-    const saysObservable = declared.some((step) => step.returns === 'observable');
+    const mayBeSynchronous = handles || declarations.length === 0 || jobKindsOf(type, key).length > 0;
     return {
       type,
       method,
-      steps: this.enter(declared, endpoint),
+      steps: enterSteps(
+        this.catalog,
+        declared,
+        isOverridden ? undefined : this.endpoints.get(type)?.get(key),
+      ),
       classify: this.settings.classify,
       isHandler: handles,
       routeOnly: declarations.length === 0,
-      returns: saysObservable
+      returns: declared.some((step) => step.returns === 'observable')
         ? 'observable'
-        : returnsOf(method, `${type.name}.${key}`, handles || declarations.length === 0),
+        : returnsOf(method, `${type.name}.${key}`, mayBeSynchronous),
       signalParameters: signalParameters(method.prototype, key),
       ...parametersOf(method),
     };
   }
-
-  private parse(declaration: Declaration, type: Type, key: string): DraftStep {
-    const optionPath = `${type.name}.${key}: @Bulkhead`;
-    const input = typeof declaration === 'string' ? { name: declaration } : (declaration ?? {});
-    const { name, fallback, classify, returns, fallbackStatus, inherit, ...given } = parseOptions(
-      decoratorSchema,
-      input,
-      optionPath,
-    );
-    const options = mergeSettings(given);
-    return {
-      name: name ?? this.catalog.generateName(type, key),
-      isGenerated: name === undefined,
-      options,
-      optionPath,
-      fallback,
-      fallbackStatus,
-      inherit,
-      classify,
-      returns,
-    };
-  }
-
-  /** Enters the steps in the catalog. An endpoint's entry takes the place of the top decorator, and keeps its fallback. */
-  private enter(declared: DraftStep[], endpoint: Endpoint | undefined): DraftStep[] {
-    const applies = endpoint !== undefined && !(endpoint.isDefault && declared.length > 0);
-    if (applies) this.setAside(endpoint.entry === false ? declared : declared.slice(0, 1));
-    if (applies && endpoint.entry === false) return [];
-    const kept = applies ? declared.slice(1) : declared;
-    for (const { name, options, optionPath, isGenerated } of kept) {
-      this.catalog.addDecorator(name, { options, optionPath });
-      if (!isGenerated) this.bareNames.set(name, optionPath);
-    }
-    if (!applies || endpoint.entry === false) return kept;
-
-    const [replaced] = declared;
-    const { entry, optionPath, isDefault } = endpoint;
-    const name = typeof entry === 'string' ? entry : endpoint.name;
-    if (typeof entry === 'string') {
-      this.namedByEndpoints.set(name, optionPath);
-      if (replaced?.name === name) this.catalog.addDecorator(name, replaced);
-    } else {
-      // A reservation that the module makes for the decorator's compartment stays with that compartment.
-      const inherited =
-        replaced &&
-        mergeSettings(replaced.options, {
-          ...this.catalog.moduleEntry(replaced.name),
-          reservedCalls: undefined,
-        });
-      this.catalog.addEndpoint(name, { options: mergeSettings(inherited, entry), optionPath }, isDefault);
-    }
-    return [
-      {
-        fallback: undefined,
-        fallbackStatus: undefined,
-        inherit: undefined,
-        classify: undefined,
-        returns: undefined,
-        ...replaced,
-        name,
-        isGenerated: false,
-        options: {},
-        optionPath,
-      },
-      ...kept,
-    ];
-  }
-
-  /** A reservation is left out, since the endpoint's compartment may inherit it. */
-  private setAside(replaced: DraftStep[]): void {
-    for (const { name, options, optionPath } of replaced)
-      this.catalog.addReplacedDecorator(name, {
-        options: mergeSettings({ ...options, reservedCalls: undefined }),
-        optionPath,
-      });
-  }
-
-  private checkNamedByEndpoints(): void {
-    for (const [name, optionPath] of this.namedByEndpoints) {
-      const { names } = this.catalog;
-      if (names.includes(name)) continue;
-      throw new BulkheadConfigError(
-        `${optionPath} is '${name}', which is not a compartment. Add it to compartments.${didYouMean(name, names)}`,
-      );
-    }
-    this.namedByEndpoints.clear();
-  }
-}
-
-/** The decorated method behind `nearest`, which may be a bare wrapper that start-up put around it. */
-function declaringMethod(nearest: GuardedMethod | undefined): GuardedMethod | undefined {
-  let method = nearest;
-  while (method !== undefined && method.declarations.length === 0) method = method.around;
-  return method;
-}
-
-/**
- * A handler's wrapper must be the outermost, or the decorators above it would see the hidden argument.
- * A wrapper inside it then has no plan, and lets calls through.
- */
-function outermostWrapper(type: Type, key: string, nearest: GuardedMethod | undefined): GuardedMethod {
-  const handles = isHandler(type.prototype[key]);
-  const isUsable = nearest !== undefined && (!handles || nearest.wrapper === type.prototype[key]);
-  const method = isUsable ? nearest : installWrapper(type, key, nearest);
-  if (handles) method.callerParameter ??= expose(type, key, parametersOf(method).parameters);
-  method.callerParameter?.applyTo(type);
-  return method;
 }

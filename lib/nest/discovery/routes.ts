@@ -1,43 +1,36 @@
 import { RequestMethod, type Type } from '@nestjs/common';
-import {
-  HEADERS_METADATA,
-  METHOD_METADATA,
-  PARAMTYPES_METADATA,
-  PATH_METADATA,
-  SSE_METADATA,
-} from '../internals/metadata.js';
-import { methodsOf, type Method } from '../reflection.js';
+import { isSkippedClass, isSkippedMember } from '../decorators/skip-bulkhead.decorator.js';
+import type { Container } from '../internals/container.js';
+import { METHOD_METADATA, PATH_METADATA, SSE_METADATA } from '../internals/metadata.js';
+import { methodsOf, prototypesOf, type Method } from '../reflection.js';
+import { healthChecksAmong } from './health-checks.js';
 
 export interface Route {
   type: Type;
   key: string;
   /** `'METHOD /path'`, once for each path that the controller and the method declare. */
   names: string[];
-  /** A health check or an event stream, which `'*'` leaves alone. */
+  /** A health check, an event stream or a route with `@SkipBulkhead()`, which `'*'` leaves alone. */
   exempt: boolean;
 }
 
-export function routesOf(controllers: Type[]): Route[] {
-  const healthControllers = controllers.filter(injectsHealthCheckService);
-  return controllers.flatMap((type) => {
+export function routesOf(container: Container): Route[] {
+  return container.controllers.flatMap((type) => {
     const handlers = [...methodsOf(type)].filter(([, method]) =>
       Reflect.hasMetadata(METHOD_METADATA, method),
     );
-    const isHealthController = healthControllers.includes(type);
-    // @HealthCheck() sets no metadata of its own, so it is known by its side effects, and by its controller.
-    const isHealthCheck = (method: Method): boolean => {
-      if (documentsHealthCheck(method)) return true;
-      if (forbidsCaching(method)) return isHealthController || healthControllers.length === 0;
-      return (
-        isHealthController &&
-        !handlers.some(([, other]) => forbidsCaching(other) || documentsHealthCheck(other))
-      );
-    };
+    const methods = handlers.map(([, method]) => method);
+    const healthChecks = healthChecksAmong(methods, type, container);
+    const isSkipped = prototypesOf(type).some(isSkippedClass);
     return handlers.map(([key, method]) => ({
       type,
       key,
       names: namesOf(type, method),
-      exempt: Reflect.hasMetadata(SSE_METADATA, method) || isHealthCheck(method),
+      exempt:
+        isSkipped ||
+        isSkippedMember(type, key) ||
+        Reflect.hasMetadata(SSE_METADATA, method) ||
+        healthChecks.includes(method),
     }));
   });
 }
@@ -58,23 +51,4 @@ function namesOf(type: Type, method: Method): string[] {
 
 function joinPath(...parts: string[]): string {
   return `/${parts.join('/').split('/').filter(Boolean).join('/')}`;
-}
-
-function injectsHealthCheckService(type: Type): boolean {
-  const parameters: (Type | undefined)[] = Reflect.getMetadata(PARAMTYPES_METADATA, type) ?? [];
-  return parameters.some((parameter) => parameter?.name === 'HealthCheckService');
-}
-
-function forbidsCaching(method: Method): boolean {
-  const headers: { name: string; value: unknown }[] = Reflect.getMetadata(HEADERS_METADATA, method) ?? [];
-  return headers.some(
-    ({ name, value }) => name === 'Cache-Control' && value === 'no-cache, no-store, must-revalidate',
-  );
-}
-
-function documentsHealthCheck(method: Method): boolean {
-  return (
-    Reflect.getMetadata('swagger/apiResponse', method)?.[503]?.description ===
-    'The Health Check is not successful'
-  );
 }

@@ -17,13 +17,14 @@ export function parametersOf({
 export function returnsOf(
   { prototype, key, original }: GuardedMethod,
   label: string,
-  isHandler: boolean,
+  mayBeSynchronous: boolean,
 ): Plan['returns'] {
   const declared = Reflect.getMetadata('design:returntype', prototype, key);
   if (typeof declared?.prototype?.subscribe === 'function') return 'observable';
   if (typeof declared?.prototype?.then === 'function' || original.constructor.name === 'AsyncFunction')
     return 'promise';
   // The compiler writes these for every type that it cannot name: unions, interfaces, inferred and type-only ones.
-  if (isHandler || declared === undefined || declared === Object || declared === Function) return 'unknown';
+  if (mayBeSynchronous || declared === undefined || declared === Object || declared === Function)
+    return 'unknown';
   throw notAsynchronous(label, false);
 }

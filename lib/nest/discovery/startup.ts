@@ -1,87 +1,128 @@
 import type { Type } from '@nestjs/common';
-import { BulkheadConfigError } from '../../core/model/config-error.js';
 import { didYouMean } from '../../core/config/did-you-mean.js';
-import { BulkheadRegistry } from '../../core/registry.js';
 import { parseOptions } from '../../core/config/schema.js';
+import { BulkheadConfigError } from '../../core/model/config-error.js';
+import { BulkheadRegistry } from '../../core/registry.js';
+import { BulkheadFilter } from '../bulkhead.filter.js';
+import { refuseFunctionProperties } from '../decorators/arrow-functions.js';
 import { classDeclarations } from '../decorators/class-methods.js';
 import { isDecorated } from '../decorators/guarded-method.js';
-import { findEntryPoints } from '../runtime/entry-points.js';
-import type { BulkheadRuntime } from '../runtime/bulkhead-runtime.js';
 import {
   compartmentProviders,
   compartmentToken,
   namesInjectedBy,
 } from '../decorators/inject-compartment.decorator.js';
+import type { Container } from '../internals/container.js';
+import { checkPipesPatch } from '../internals/pipes-patch.js';
 import { moduleSchema, type BulkheadModuleOptions } from '../options.js';
-import { RUNTIME } from '../tokens.js';
+import { classOf } from '../reflection.js';
+import { bindInstance, removeApplication } from '../runtime/applications.js';
+import type { BulkheadRuntime } from '../runtime/bulkhead-runtime.js';
+import { ChangeLog } from '../runtime/change-log.js';
+import { findEntryPoints } from '../runtime/entry-points.js';
+import { GracefulShutdown } from '../shutdown/graceful-shutdown.js';
+import { connectTransports } from '../transports/connect.js';
 import { pinOwnResponses } from '../transports/http.js';
-import { classOf, type Container } from './container.js';
+import { matchEndpoints } from './endpoints.js';
 import { Planner } from './planner.js';
 
 const needsPlan = (type: Type): boolean => isDecorated(type) || classDeclarations(type).length > 0;
 
 /** Builds an application's registry and guards its classes. It runs while providers are made, before any route exists. */
 export class Startup {
-  readonly registry: BulkheadRegistry;
-  private readonly planner: Planner;
+  private planner!: Planner;
+  private started: Promise<BulkheadRegistry> | undefined;
+  /** The classes that need a plan for `endpoints` or as entry points, whether or not they have a decorator. */
+  private wrappedClasses: Type[] = [];
 
   constructor(
-    options: BulkheadModuleOptions,
-    private readonly runtime: BulkheadRuntime,
+    private readonly options: BulkheadModuleOptions,
+    readonly runtime: BulkheadRuntime,
     private readonly container: Container,
-  ) {
-    const settings = parseOptions(moduleSchema, options, '');
-    const { defaults, leaseStore, shutdownTimeout, enabled } = options;
+  ) {}
+
+  /** Only the first call starts anything. `provided` is what a test has put in the place of our registry. */
+  start(provided?: BulkheadRegistry): Promise<BulkheadRegistry> {
+    const begin = async (): Promise<BulkheadRegistry> => {
+      // A mock cannot admit calls.
+      const registry = this.plan(provided?.tree?.nodes instanceof Map ? provided : undefined);
+      this.checkInjectedNames();
+      await this.connect();
+      return registry;
+    };
+    return (this.started ??= begin().catch((error: unknown) => {
+      removeApplication(this.runtime);
+      throw error;
+    }));
+  }
+
+  plan(provided?: BulkheadRegistry): BulkheadRegistry {
+    const { container } = this;
+    const settings = parseOptions(moduleSchema, this.options, '');
+    const { defaults, leaseStore, shutdownTimeout, enabled } = this.options;
     // Compartments come afterwards, since a decorator may supply the parent that an entry names.
-    this.registry = new BulkheadRegistry({ defaults, leaseStore, shutdownTimeout, enabled });
+    const registry = provided ?? new BulkheadRegistry({ defaults, leaseStore, shutdownTimeout, enabled });
     container.controllers.forEach(pinOwnResponses);
-    this.planner = new Planner(
-      this.registry,
-      settings,
-      container.controllers,
-      findEntryPoints(container.knownClasses, settings),
-    );
-    this.planner.plan([...container.knownClasses.filter(needsPlan), ...this.planner.undecoratedClasses]);
-    runtime.planner = this.planner;
-    this.checkInjectedNames();
-    container.instances.forEach((instance) => this.adopt(instance));
-    container.onFactoryProduct((instance) => this.adopt(instance));
+    const endpoints = matchEndpoints(settings.endpoints, container);
+    const entryPoints = findEntryPoints(container.knownClasses, settings);
+    const isUnitTest = container.isTestingModule && !container.hasBulkheadModule;
+    const whenMissing = provided ? 'ignore' : isUnitTest ? 'warn' : 'throw';
+    this.planner = new Planner(registry, whenMissing, { ...settings, endpoints, entryPoints });
+    this.wrappedClasses = [...endpoints.keys(), ...entryPoints.keys()];
+    this.planner.planAtStartup([...container.knownClasses.filter(needsPlan), ...this.wrappedClasses]);
+    this.runtime.start(this.planner);
+    this.bindInstances();
+    return registry;
+  }
+
+  async connect(): Promise<void> {
+    const { runtime } = this;
+    const { registry } = this.planner;
+    const { config, modules, moduleRef, knownClasses } = this.container;
+    // Nest asks the last filter first, so as an APP_FILTER ours could come before the user's.
+    config.getGlobalFilters().unshift(new BulkheadFilter(moduleRef));
+    new ChangeLog(registry).start();
+    runtime.shutdown = new GracefulShutdown(registry, modules, moduleRef);
+    runtime.shutdown.onEnd(() => removeApplication(runtime));
+    await connectTransports(knownClasses, runtime, modules, moduleRef);
+    await checkPipesPatch();
   }
 
   /** Every provider exists now. */
   finish(): void {
-    this.container.refreshInjection(this.planner.undecoratedClasses);
-    for (const instance of this.container.instances) {
-      const type = this.adopt(instance);
-      if (type !== undefined) this.planner.checkFallbacks(type, instance as object);
-    }
-    this.planner.warnOfBareNames();
+    const { container, planner } = this;
+    container.refreshInjection(this.wrappedClasses);
+    for (const instance of this.bindInstances()) this.check(instance);
+    planner.checkNames(container.constructedClasses.flatMap(namesInjectedBy));
     this.offerToLazyModules();
+  }
+
+  /** Refuses the mistakes that only an instance shows. */
+  check(instance: object): void {
+    this.planner.checkFallbacks(instance);
+    refuseFunctionProperties(instance);
   }
 
   /** Start-up has seen no lazy class, so every compartment is made injectable, and no other name. */
   private offerToLazyModules(): void {
-    const { registry, container } = this;
+    const { container } = this;
+    const { registry } = this.planner;
     for (const { provide } of compartmentProviders()) container.stopExporting(provide);
     for (const name of registry.names) container.export(compartmentToken(name), registry.get(name));
   }
 
-  /** Nest injects the runtime only into what it constructs itself. Returns the instance's class if it is guarded. */
-  private adopt(instance: unknown): Type | undefined {
-    const type = classOf(instance);
-    if (type === undefined || !needsPlan(type)) return undefined;
-    this.planner.plansOf(type);
-    Reflect.defineProperty(instance as object, RUNTIME, {
-      value: this.runtime,
-      enumerable: false,
-      writable: true,
-      configurable: true,
+  /** Nest injects the runtime only into what it constructs itself. Returns the instances that have a plan. */
+  private bindInstances(): object[] {
+    const planned = this.container.instances.filter((instance): instance is object => {
+      const type = classOf(instance);
+      return type !== undefined && (needsPlan(type) || this.planner.hasPlanned(type));
     });
-    return type;
+    for (const instance of planned) bindInstance(instance, this.runtime);
+    return planned;
   }
 
   private checkInjectedNames(): void {
-    const known = this.registry.names;
+    const known = this.planner.registry.names;
     for (const type of this.container.constructedClasses) {
       const name = namesInjectedBy(type).find((injected) => !known.includes(injected));
       if (name === undefined) continue;

@@ -62,9 +62,6 @@ export class GracefulShutdown implements ShutdownSteps {
     return (this.ending ??= this.closeRegistry());
   }
 
-  /** Nothing calls this but the module's own hook, which is too early: other global modules' hooks may follow. */
-  async close(): Promise<void> {}
-
   private async drain(): Promise<void> {
     const { shutdown } = this.registry;
     const { hasCalls } = shutdown;
