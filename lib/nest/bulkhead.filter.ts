@@ -1,6 +1,6 @@
 import { Catch, type ArgumentsHost, type ExceptionFilter, type Type } from '@nestjs/common';
 import type { ModuleRef } from '@nestjs/core';
-import { ExecutionContextHost } from '@nestjs/core/helpers/execution-context-host.js';
+import { HandlerContext } from './handler-context.js';
 import type { Method } from './reflection.js';
 import { bulkheadErrorIn } from './transports/errors.js';
 import { TRANSPORTS } from './transports/transports.js';
@@ -23,8 +23,7 @@ export class BulkheadFilter implements ExceptionFilter {
   catch(error: unknown, host: ArgumentsHost): unknown {
     const transport = TRANSPORTS.find(({ contextType }) => contextType === host.getType());
     if (transport === undefined) throw error;
-    const context = new ExecutionContextHost(host.getArgs(), this.type, this.handler);
-    context.setType(transport.contextType);
+    const context = new HandlerContext(transport.contextType, host.getArgs(), this.type, this.handler);
     return transport.answer(bulkheadErrorIn(error)!, context, this.moduleRef);
   }
 }

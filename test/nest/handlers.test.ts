@@ -434,7 +434,7 @@ describe.each(PLATFORMS)('handlers on %s', (platform) => {
       return startApp({ platform, controllers: [FallbackController], providers: [Inner] });
     }
 
-    it("get the resolved arguments, padded, then the error, and the route's status", async () => {
+    it("get the resolved arguments, padded, then the error, and the refusal's status", async () => {
       const { send } = await startWithFallbacks();
       const answer = await send('POST /padded/7', { body: { item: 'tea' } });
       expect(answer.body).toEqual({
@@ -443,8 +443,8 @@ describe.each(PLATFORMS)('handlers on %s', (platform) => {
         mark: 'same instance',
         isRejection: true,
       });
-      expect(answer.status).toBe(201);
-      expect(answer.headers['retry-after']).toBeUndefined();
+      expect(answer.status).toBe(503);
+      expect(answer.headers['retry-after']).toBe('1');
     });
 
     it('can answer 202', async () => {

@@ -49,6 +49,23 @@ describe.each(PLATFORMS)('BulkheadInterceptor on %s', (platform) => {
     expect(status('one')).toMatchObject({ active: 0, totals: { admitted: 1 } });
   });
 
+  it('admits ahead of pipes as a global instance, and passes unguarded routes by', async () => {
+    const pipe = new Work();
+    @Controller()
+    class GlobalController {
+      @Get('guarded/:id')
+      @Bulkhead({ maxConcurrentCalls: 0 })
+      guarded(@Param('id', { transform: (id) => pipe.run(id) }) _id: string) {}
+      @Get('open')
+      open() {}
+    }
+    pipe.finishAll();
+    const configure = (app) => app.useGlobalInterceptors(new BulkheadInterceptor());
+    const { send } = await startApp({ platform, controllers: [GlobalController], configure });
+    expect([(await send('GET /guarded/1')).status, (await send('GET /open')).status]).toEqual([503, 200]);
+    expect(pipe.started).toBe(0);
+  });
+
   it('does not abort the signal of a handler that answers and then works on', async () => {
     const work = new Work();
     let given: AbortSignal | undefined;

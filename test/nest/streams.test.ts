@@ -161,7 +161,13 @@ describe.each(PLATFORMS)('work that outlasts its handler on %s', (platform) => {
 it('follows a response whose socket is a plain object, as serverless adapters make it', async () => {
   const response = new ServerResponse(new IncomingMessage({ remoteAddress: '127.0.0.1' } as never));
   const ended = deferred();
-  expect(new HttpCaller(response as never, true).continuesIn(undefined, ended.resolve)).toBe(true);
+  expect(
+    new HttpCaller(response as never, { answersItself: true, isEventStream: false }).continuesIn(
+      undefined,
+      ended.resolve,
+      false,
+    ),
+  ).toBe(true);
   response.emit('finish');
   await ended.promise;
 });

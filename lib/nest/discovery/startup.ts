@@ -12,7 +12,9 @@ import {
   compartmentToken,
   namesInjectedBy,
 } from '../decorators/inject-compartment.decorator.js';
+import { keepFallbacksFromCaches } from '../internals/cache-interceptors.js';
 import type { Container } from '../internals/container.js';
+import { prepareHttpErrors } from '../internals/http-exceptions.js';
 import { checkPipesPatch } from '../internals/pipes-patch.js';
 import { moduleSchema, type BulkheadModuleOptions } from '../options.js';
 import { classOf } from '../reflection.js';
@@ -85,6 +87,8 @@ export class Startup {
     runtime.shutdown = new GracefulShutdown(registry, modules, moduleRef);
     runtime.shutdown.onEnd(() => removeApplication(runtime));
     await connectTransports(knownClasses, runtime, modules, moduleRef);
+    prepareHttpErrors();
+    keepFallbacksFromCaches();
     await checkPipesPatch();
   }
 

@@ -2,53 +2,36 @@ import { isObservable } from 'rxjs';
 import { BulkheadConfigError } from '../../core/model/config-error.js';
 import { isThenable } from '../../core/util/promises.js';
 import { Refusal, type AdmitResult } from './admit.js';
+import { fallBack } from './fall-back.js';
 import type { Invocation } from './invocation.js';
-import type { Permits } from './permits.js';
+import { runAndSettle, settleValue } from './run-and-settle.js';
 
 /** A call of a provider's method that returns a Promise. Only a misuse of the decorator is thrown synchronously. */
 export function asPromise(invocation: Invocation): Promise<unknown> {
   if (invocation.plan.misuse) throw invocation.plan.misuse;
-  let verdict: AdmitResult | Promise<AdmitResult>;
+  let result: AdmitResult | Promise<AdmitResult>;
   try {
-    verdict = invocation.admit();
+    result = invocation.admit();
   } catch (error) {
     return Promise.reject(error);
   }
-  return isThenable(verdict)
-    ? verdict.then((settled) => proceed(invocation, settled))
-    : proceed(invocation, verdict);
+  return isThenable(result)
+    ? result.then((settled) => proceed(invocation, settled))
+    : proceed(invocation, result);
 }
 
-function proceed(invocation: Invocation, verdict: AdmitResult): Promise<unknown> {
-  if (verdict instanceof Refusal) return new Promise((resolve) => resolve(invocation.callFallback(verdict)));
-  let result: unknown;
+function proceed(invocation: Invocation, result: AdmitResult): Promise<unknown> {
+  let returned: unknown;
   try {
-    result = invocation.callMethod(verdict);
+    if (result instanceof Refusal) return Promise.resolve(fallBack(invocation, result));
+    returned = runAndSettle(invocation, result, settleValue);
   } catch (error) {
-    result = Promise.reject(error);
+    return Promise.reject(error);
   }
   const { plan } = invocation;
-  if (isThenable(result) || (plan.returns === 'promise' && !isObservable(result)))
-    return follow(verdict, result);
-  verdict.abandon();
-  throw (plan.misuse = notAsynchronous(`${plan.type.name}.${plan.method.key}`, isObservable(result)));
-}
-
-function follow(permits: Permits, result: unknown): Promise<unknown> {
-  return new Promise((resolve, reject) => {
-    permits.onTimeout(reject);
-    Promise.resolve(result).then(
-      (value) => {
-        permits.succeed(value);
-        permits.release();
-        resolve(value);
-      },
-      (error: unknown) => {
-        permits.fail(error);
-        reject(error);
-      },
-    );
-  });
+  if (isThenable(returned) || (plan.returns === 'promise' && !isObservable(returned)))
+    return Promise.resolve(returned);
+  throw (plan.misuse = notAsynchronous(`${plan.type.name}.${plan.method.key}`, isObservable(returned)));
 }
 
 export function notAsynchronous(method: string, returnsObservable: boolean): BulkheadConfigError {

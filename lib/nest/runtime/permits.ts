@@ -29,6 +29,21 @@ export class Permits {
     for (let index = this.all.length - 1; index >= 0; index--) this.all[index]!.release();
   }
 
+  /** Keeps the slots taken past `release`, until the function that it returns is called. */
+  retain(): () => void {
+    let retained = [...this.all];
+    for (const permit of retained) permit.retain();
+    return () => {
+      const permits = retained.reverse();
+      retained = [];
+      for (const permit of permits) permit.unref();
+    };
+  }
+
+  abort(reason: unknown): void {
+    for (const permit of this.all) permit.abort(reason);
+  }
+
   /** The work has returned `value`. It releases nothing. */
   succeed(value: unknown): void {
     for (const permit of this.all) permit.succeed(value);

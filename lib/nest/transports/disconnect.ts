@@ -33,8 +33,12 @@ export class Disconnect<Connection> implements Cancellation {
     protected readonly ending: Ending<Connection>,
   ) {}
 
-  get aborted(): boolean {
+  get hasEnded(): boolean {
     return this.ending.hasEnded(this.connection);
+  }
+
+  get aborted(): boolean {
+    return this.hasEnded;
   }
 
   /** An HttpException, because Nest logs none of those on any transport. */

@@ -1,4 +1,5 @@
 import { HttpException } from '@nestjs/common';
+import { compartmentOfWaitTimeout } from '../../core/extension.js';
 import { isRejection, isTimeout } from '../../core/model/exceptions.js';
 import type { BulkheadError } from './transport.js';
 
@@ -43,8 +44,18 @@ export function translation(cause: BulkheadError, create: () => Error): Error {
   }
 }
 
-/** The error of ours that `error` is, or was translated from. */
+/** The error of ours that `error` is, was translated from, or stands for. */
 export function bulkheadErrorIn(error: unknown): BulkheadError | undefined {
   const own = error instanceof Error && IS_TRANSLATION in error ? error.cause : error;
-  return isBulkheadError(own) ? own : undefined;
+  return isBulkheadError(own) ? own : waitTimeoutIn(error);
+}
+
+/** A waiter rejects with its timeout signal's reason, which Nest would log and answer with a 500. */
+export function waitTimeoutIn(error: unknown): BulkheadError | undefined {
+  const compartment = compartmentOfWaitTimeout(error);
+  if (compartment === undefined) return undefined;
+  const details = { code: 'BULKHEAD_TIMEOUT', compartment } as const;
+  const message = `A call timed out while it waited for compartment '${compartment}'.`;
+  const body = { statusCode: 504, error: 'Gateway Timeout', message, ...details };
+  return Object.assign(new HttpException(body, 504, { cause: error }), details, { timeoutMs: 0 });
 }

@@ -21,6 +21,7 @@ interface Call extends EventEmitter {
   cancelled: boolean;
   metadata: Metadata;
   sendMetadata: unknown;
+  read?: unknown;
   write?: unknown;
   readableFlowing?: boolean | null;
   pause(): void;
@@ -30,6 +31,9 @@ interface Call extends EventEmitter {
 /** grpc-js says `cancelled` at the end of every call: a cancel, a deadline, a lost connection or a sent status. */
 const CALL_END = endingOn<Call>('cancelled', (call) => call.cancelled);
 
+/** By call, since `BulkheadInterceptor` and the handler's wrapper each have a caller of their own. */
+const paused = new WeakSet<Call>();
+
 /** A handler gets `(data, metadata, call)`, but a `@GrpcStreamCall` gets `(call, callback)`. */
 export function grpcCallIn(args: unknown[]): Call | undefined {
   const call = (args[2] ?? args[0]) as Call | undefined;
@@ -38,7 +42,6 @@ export function grpcCallIn(args: unknown[]): Call | undefined {
 
 export class GrpcCaller extends RpcCaller {
   readonly cancellation: Cancellation;
-  private isPaused = false;
 
   constructor(
     context: ExecutionContext,
@@ -49,20 +52,19 @@ export class GrpcCaller extends RpcCaller {
     this.cancellation = new Disconnect(call, CALL_END);
   }
 
-  /** Nest 11 subscribes even then, and waits for ever for the cancel that it has missed. */
-  get hasClosedStream(): boolean {
-    return this.call.cancelled && typeof this.call.write === 'function';
+  get isStream(): boolean {
+    return typeof (this.call.read ?? this.call.write) === 'function';
   }
 
   /** Nest buffers without limit what arrives before the handler runs. Paused, the client has to keep it. */
   onWait(): void {
-    this.isPaused = this.call.readableFlowing === true;
-    if (this.isPaused) this.call.pause();
+    if (this.call.readableFlowing !== true) return;
+    paused.add(this.call);
+    this.call.pause();
   }
 
   onStart(): void {
-    if (this.isPaused) this.call.resume();
-    this.isPaused = false;
+    if (paused.delete(this.call)) this.call.resume();
   }
 
   /** `@GrpcStreamMethod` lets the buffered messages go once its method has returned, but knows of no fallback. */
@@ -98,6 +100,11 @@ export class GrpcCaller extends RpcCaller {
       // gRPC allows only printable ASCII here.
       const text = String(value).replaceAll(/[^ -$&-~]+/g, encodeURIComponent);
       metadata.set(`bulkhead-${name === 'retryAfterMs' ? 'retry-after-ms' : name}`, text);
+    }
+    if (error.code === 'BULKHEAD_FULL') {
+      // gRPC's retry policies read only this one, where a negative value means never.
+      const pushbackMs = error.reason === 'too-large' ? -1 : Math.ceil(error.retryAfterMs);
+      metadata.set('grpc-retry-pushback-ms', String(pushbackMs));
     }
     const code = codeOf(error);
     const details = `${code}${error.code === 'BULKHEAD_FULL' ? ` (${error.reason})` : ''}: ${error.message}`;

@@ -1,25 +1,35 @@
 import type { EventEmitter } from 'node:events';
-import { ServerResponse } from 'node:http';
+import type { ServerResponse } from 'node:http';
 import { HttpException, type ExecutionContext, type Type } from '@nestjs/common';
-import { ExecutionContextHost } from '@nestjs/core/helpers/execution-context-host.js';
+import { isObservable } from 'rxjs';
 import { sharedListener, type Cancellation } from '../../core/util/cancellation.js';
+import { discardResult } from '../../core/util/discard-result.js';
+import { HandlerContext } from '../handler-context.js';
 import type { Method } from '../reflection.js';
+import { afterOthersLeft, onceAbandoned } from '../runtime/abandoned.js';
+import { watchCalls } from '../runtime/watch-calls.js';
+import { markRefused, prepareForFallback, sendError, unmarkRefused } from './http-refusal.js';
+import {
+  cut,
+  hasEnded,
+  http2StreamOf,
+  ignoreLateWrites,
+  rawOf,
+  requestOf,
+  type Response,
+} from './http-response.js';
+import { readAhead, removeUploads, uploadsOf } from './http-uploads.js';
 import type { BulkheadError, Caller } from './transport.js';
 
-type FastifyReply = { raw: ServerResponse; request: { next?: undefined } };
-type ExpressResponse = ServerResponse & { raw?: undefined; req: { next?: unknown } };
-export type Response = FastifyReply | ExpressResponse;
-
-// Express gives each response a hidden class of its own, so reading a property costs microseconds. instanceof does not.
-const rawOf = (response: Response): ServerResponse =>
-  response instanceof ServerResponse ? response : (response.raw ?? response);
-
-export function isResponse(value: unknown): value is Response {
-  return (
-    value instanceof ServerResponse ||
-    (value != null && typeof rawOf(value as Response).writeHead === 'function')
-  );
+/** What a route's decorators say. */
+export interface Route {
+  /** It takes `@Res()` or `@Next()`, with no `passthrough`. */
+  answersItself: boolean;
+  isEventStream: boolean;
 }
+
+/** The responses of refused uploads whose handler has not run since. */
+const unusedUploads = new WeakSet<ServerResponse>();
 
 const onSocketClose = sharedListener<EventEmitter>((socket, notify) => {
   socket.on('close', notify);
@@ -31,10 +41,14 @@ export class HttpCaller implements Caller, Cancellation {
   private readonly raw: ServerResponse;
   /** Once the work itself writes the response, the response's end no longer means that somebody else has answered. */
   private writtenByWork = false;
+  /** A handler that answers by itself has not yet tried to. */
+  private isSilent = false;
+  private onSilenceEnd: (() => void) | undefined = undefined;
+  private leftWith: HttpException | undefined = undefined;
 
   constructor(
-    readonly response: Response,
-    private readonly answersItself: boolean,
+    private readonly response: Response,
+    private readonly route: Route,
   ) {
     this.raw = rawOf(response);
   }
@@ -43,68 +57,152 @@ export class HttpCaller implements Caller, Cancellation {
     return this;
   }
 
+  get isStream(): boolean {
+    return this.route.isEventStream;
+  }
+
   get aborted(): boolean {
-    return this.raw.writableEnded ? !this.writtenByWork : this.disconnected;
+    return hasEnded(this.raw) ? !this.writtenByWork : this.isDisconnected;
+  }
+
+  get hasLeft(): boolean {
+    return !hasEnded(this.raw) && this.isDisconnected;
   }
 
   /** An HttpException, so that Nest does not log it; 499 is nginx's code for a client that left. */
   get reason(): unknown {
     return (this.leftWith ??= new HttpException('The client left, or was answered by something else.', 499));
   }
-  private leftWith: HttpException | undefined = undefined;
 
   onAbort(listener: () => void): () => void {
     return this.onOver(() => this.aborted && listener());
   }
 
+  onLeave(listener: () => void): () => void {
+    const notify = (): unknown => this.hasLeft && listener();
+    queueMicrotask(notify);
+    return this.onOver(notify);
+  }
+
   context(type: Type, handler: Method): ExecutionContext {
-    const { response } = this;
-    const request = response === this.raw ? response.req : (response as FastifyReply).request;
-    return new ExecutionContextHost([request, response, request.next], type, handler);
+    const request: { next?: unknown } = requestOf(this.response);
+    return new HandlerContext('http', [request, this.response, request.next], type, handler);
+  }
+
+  onWait(): void {
+    readAhead(this.raw);
   }
 
   onStart(): void {
-    this.writtenByWork = this.answersItself;
+    unmarkRefused(this.raw);
+    unusedUploads.delete(this.raw);
+    if (!this.route.answersItself) return;
+    this.writtenByWork = this.isSilent = true;
+    // A response whose client has left emits nothing when it is written.
+    const endSilence = (): void => this.endSilence();
+    watchCalls(this.raw, ['writeHead', 'write', 'end'], endSilence);
+    watchCalls(this.response, ['send'], endSilence);
+    this.raw.once('pipe', endSilence);
   }
 
-  continuesIn(value: unknown, done: () => void): boolean {
-    if (!(this.answersItself || isStream(value) || this.raw.headersSent)) return false;
-    if (this.raw.writableEnded || this.disconnected) return false;
+  /** An upload's files are kept only if a fallback answers with success, since it may have queued them. */
+  onRefusal(): void {
+    const { raw } = this;
+    const paths = uploadsOf(requestOf(this.response));
+    if (paths.length === 0) return;
+    unusedUploads.add(raw);
+    if (this.aborted) return removeUploads(paths);
+    this.onceOver(
+      () => unusedUploads.has(raw) && (raw.statusCode >= 400 || this.hasLeft) && removeUploads(paths),
+    );
+  }
+
+  beforeFallback(error: BulkheadError, status: number | undefined): void {
+    const { raw } = this;
+    markRefused(this.response, error);
+    // A stand-in may do for a read, but the route's own status would tell the client that a change was made.
+    const isRead = raw.req.method === 'GET' || raw.req.method === 'HEAD';
+    raw.statusCode = status ?? (isRead ? raw.statusCode : error.getStatus());
+  }
+
+  onFallback(_error: BulkheadError, answer: unknown): void {
+    if (this.route.answersItself) return;
+    const prepare = (value: unknown): void => {
+      const isBytes = ArrayBuffer.isView(value) || isStream(value);
+      if (!isBytes && !isObservable(value)) prepareForFallback(this.response, value);
+    };
+    Promise.resolve(answer).then(prepare, () => {});
+  }
+
+  continuesIn(value: unknown, done: () => void, hasDeadline: boolean): boolean {
+    const { raw } = this;
+    if (!(this.route.answersItself || isStream(value) || raw.headersSent)) return false;
+    if (this.aborted && !this.route.answersItself && value !== raw) discardResult(value);
+    if (hasEnded(raw)) return false;
     this.writtenByWork = true;
-    const stop = this.onOver(() => {
-      // Listeners that abort the permit's signal go first, since the release removes them.
-      stop();
-      queueMicrotask(done);
+    // Listeners that abort the permit's signal go first, since the release removes them.
+    const release = (): unknown => (this.hasLeft ? afterOthersLeft(done) : queueMicrotask(done));
+    this.onceOver(() => {
+      if (!this.isSilent) return release();
+      const timer = hasDeadline ? undefined : onceAbandoned(done);
+      this.onSilenceEnd = () => (clearTimeout(timer), release());
     });
     return true;
   }
 
-  onTimeout(returned: boolean): void {
-    // Ending it would pass a partial body off as whole.
-    if ((returned || this.raw.headersSent) && !this.raw.writableEnded) this.raw.destroy();
+  onTimeout(returned: boolean, error: BulkheadError): void {
+    const { raw } = this;
+    // Nest sends an event stream's error as an event.
+    if (hasEnded(raw) || (this.isStream && !returned)) return;
+    this.endSilence();
+    if (raw.headersSent) cut(raw);
+    else if (returned && !this.isDisconnected) sendError(this.response, error);
+    ignoreLateWrites(raw);
   }
 
   translate(error: BulkheadError): unknown {
-    offerRetryAfter(this.response, error);
+    markRefused(this.response, error);
     return error;
   }
 
-  private get disconnected(): boolean {
-    return Boolean(this.raw.destroyed || this.raw.req?.socket?.destroyed);
+  private get isDisconnected(): boolean {
+    const { raw } = this;
+    const stream = http2StreamOf(raw);
+    return stream ? stream.closed || stream.destroyed : Boolean(raw.destroyed || raw.req?.socket?.destroyed);
   }
 
-  /** A pipelined response that waits for the socket hears nothing when that closes, so the socket is watched too. */
+  private endSilence(): void {
+    if (!this.isSilent) return;
+    this.isSilent = false;
+    this.onSilenceEnd?.();
+  }
+
+  private onceOver(listener: () => void): void {
+    if (this.isDisconnected) return (closeIfReset(this.raw), listener());
+    const stop = this.onOver(() => (stop(), listener()));
+  }
+
   private onOver(listener: () => void): () => void {
     const { raw } = this;
-    const socket = raw.req?.socket;
-    // Serverless adapters give a plain object for a socket.
+    const stream = http2StreamOf(raw);
+    const onReset = (): void => (closeIfReset(raw), listener());
+    // A pipelined response that waits for the socket hears nothing when that closes. Serverless adapters have none.
+    const socket = stream ? undefined : raw.req?.socket;
     const stopWatchingSocket = typeof socket?.on === 'function' ? onSocketClose(socket, listener) : undefined;
     raw.on('finish', listener).on('close', listener);
+    stream?.on('aborted', onReset);
     return () => {
       stopWatchingSocket?.();
       raw.off('finish', listener).off('close', listener);
+      stream?.off('aborted', onReset);
     };
   }
+}
+
+/** An HTTP/2 stream that is reset with NO_ERROR may never close, so that neither Nest nor a pipe learns of its end. */
+function closeIfReset(raw: ServerResponse): void {
+  const stream = http2StreamOf(raw);
+  if (stream?.aborted) setImmediate(() => stream.destroy());
 }
 
 /** A `StreamableFile`, a Node or web stream, an async generator or a web `Response`. */
@@ -112,24 +210,4 @@ function isStream(value: unknown): boolean {
   if (typeof value !== 'object' || value === null) return false;
   const { getStream, pipe, arrayBuffer } = value as Record<string, unknown>;
   return typeof (getStream ?? pipe ?? arrayBuffer) === 'function' || Symbol.asyncIterator in value;
-}
-
-type WriteHead = ((status: number, ...rest: unknown[]) => ServerResponse) & { bulkheadRetryAfter?: number };
-
-/** Sets the header only when an error is really sent: a retrying interceptor or a filter may still answer with success. */
-export function offerRetryAfter(response: Response, error: BulkheadError): void {
-  if (error.code !== 'BULKHEAD_FULL' || error.reason === 'too-large') return;
-  const raw = rawOf(response);
-  const { writeHead } = raw as { writeHead: WriteHead };
-  const hook = writeHead.bulkheadRetryAfter === undefined ? hookWriteHead(raw, writeHead) : writeHead;
-  hook.bulkheadRetryAfter = Math.max(1, Math.ceil(error.retryAfterMs / 1000));
-}
-
-function hookWriteHead(raw: ServerResponse, writeHead: WriteHead): WriteHead {
-  const hook: WriteHead = (status, ...rest) => {
-    if (status >= 400 && !raw.headersSent && !raw.hasHeader('retry-after'))
-      raw.setHeader('Retry-After', hook.bulkheadRetryAfter!);
-    return writeHead.call(raw, status, ...rest);
-  };
-  return (raw.writeHead = hook);
 }

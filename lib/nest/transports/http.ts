@@ -1,13 +1,15 @@
+import type { Type } from '@nestjs/common';
+import { BaseExceptionFilter, HttpAdapterHost } from '@nestjs/core';
 import {
   METHOD_METADATA,
   RESPONSE_PASSTHROUGH_METADATA,
   ROUTE_ARGS_METADATA,
-} from '@nestjs/common/constants.js';
-import { RouteParamtypes } from '@nestjs/common/enums/route-paramtypes.enum.js';
-import type { ExecutionContext, Type } from '@nestjs/common';
-import { BaseExceptionFilter, HttpAdapterHost } from '@nestjs/core';
+  SSE_METADATA,
+  RouteParamtypes,
+} from '../internals/metadata.js';
 import { methodsOf } from '../reflection.js';
-import { HttpCaller, isResponse, offerRetryAfter } from './http-caller.js';
+import { HttpCaller, type Route } from './http-caller.js';
+import { isResponse } from './http-response.js';
 import { ownParameters, type Parameter } from './parameters.js';
 import type { CallerParameter, Transport } from './transport.js';
 
@@ -21,8 +23,11 @@ function writesResponse(type: Type, key: string): boolean {
   );
 }
 
-export function httpCallerOf(context: ExecutionContext, key: string): HttpCaller {
-  return new HttpCaller(context.switchToHttp().getResponse(), writesResponse(context.getClass(), key));
+function routeOf(type: Type, key: string): Route {
+  return {
+    answersItself: writesResponse(type, key),
+    isEventStream: Reflect.hasMetadata(SSE_METADATA, type.prototype[key]),
+  };
 }
 
 /** Comes before any route is exposed, or an override with `@Res()` would inherit the passthrough that we give its base. */
@@ -35,20 +40,21 @@ export function pinOwnResponses(type: Type): void {
 /** For a route and nothing else. The hidden parameter is the response, which costs least and meets no pipe. */
 export function exposeResponse(declaring: Type, key: string, declaredParameters: number): CallerParameter {
   const parameters = ownParameters(declaring, key);
-  const index = Math.max(declaredParameters, ...parameters.map(([, parameter]) => parameter.index + 1));
-  const answersItself = writesResponse(declaring, key);
+  const decorated = Math.max(0, ...parameters.map(([, parameter]) => parameter.index + 1));
+  const index = Math.max(declaredParameters, decorated);
+  const route = routeOf(declaring, key);
   const hidden: Parameter = { index, pipes: [], hiddenByBulkhead: true };
   return {
     applyTo(type) {
       const all = Object.fromEntries([...parameters, [`${RouteParamtypes.RESPONSE}:${index}`, hidden]]);
       Reflect.defineMetadata(ROUTE_ARGS_METADATA, all, type, key);
-      Reflect.defineMetadata(RESPONSE_PASSTHROUGH_METADATA, !answersItself, type, key);
+      Reflect.defineMetadata(RESPONSE_PASSTHROUGH_METADATA, !route.answersItself, type, key);
     },
     takeCaller(args) {
       const response = args[index];
       if (args.length !== index + 1 || !isResponse(response)) return undefined;
-      args.pop();
-      return new HttpCaller(response, answersItself);
+      args.length = decorated;
+      return new HttpCaller(response, route);
     },
   };
 }
@@ -61,10 +67,10 @@ export const http: Transport = {
 
   defaultArguments: () => [],
 
-  callerOf: httpCallerOf,
+  callerOf: (context, key) =>
+    new HttpCaller(context.switchToHttp().getResponse(), routeOf(context.getClass(), key)),
 
   answer(error, host, moduleRef) {
-    offerRetryAfter(host.switchToHttp().getResponse(), error);
     new BaseExceptionFilter(moduleRef.get(HttpAdapterHost, { strict: false }).httpAdapter).catch(error, host);
   },
 };

@@ -19,21 +19,25 @@ export interface Caller {
   readonly isEvent?: boolean;
   /** The event, job or query that the call belongs to. */
   readonly group?: CallGroup;
-  /** What `BulkheadInterceptor` files a ticket under. */
-  readonly response?: object;
-  /** The caller has closed the stream that the handler's Observable would be written to. */
-  readonly hasClosedStream?: boolean;
+  /** It takes every value of the handler's Observable, which therefore is of no use once it has left. */
+  readonly isStream?: boolean;
+  /** The connection has ended, whatever `cancellation` makes of that. */
+  readonly hasLeft?: boolean;
   context(type: Type, handler: Method): ExecutionContext;
   /** The call has to wait for a slot. */
   onWait?(): void;
   /** The handler is about to run. */
   onStart?(): void;
+  /** The handler will not run. A fallback may still stand in for it. */
+  onRefusal?(): void;
+  /** For a transport on which Nest may not unsubscribe when the caller leaves. Returns the function that stops. */
+  onLeave?(listener: () => void): () => void;
   /** A fallback is about to stand in for the handler. `status` is the decorator's `fallbackStatus`. */
   beforeFallback?(error: BulkheadError, status: number | undefined): void;
   /** A fallback stands in for the handler, and has just returned `answer`. */
   onFallback?(error: BulkheadError, answer: unknown): void;
   /** The handler has produced `value`. If the work goes on in the answer, returns true and calls `done` at its end. */
-  continuesIn?(value: unknown, done: () => void): boolean;
+  continuesIn?(value: unknown, done: () => void, hasDeadline: boolean): boolean;
   /** `maxCallDuration` has passed. `returned` says that an error can no longer be thrown at the caller. */
   onTimeout?(returned: boolean, error: BulkheadError): void;
   /** What to throw so that this caller understands. */

@@ -3,7 +3,7 @@ import { Controller } from '@nestjs/common';
 import { GrpcMethod, GrpcStreamCall, GrpcStreamMethod } from '@nestjs/microservices';
 import { Bulkhead, BulkheadRegistry, BulkheadSignal, type BulkheadOptions } from 'nestjs-bulkhead';
 import { map, NEVER, Observable, reduce, startWith } from 'rxjs';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { deferred } from '../../support/async.js';
 import { eventually, Work } from '../../support/nest.js';
 import { complaints, ONE, ONE_AND_A_QUEUE } from './behaviour.js';
@@ -137,8 +137,14 @@ export function grpcStreams() {
       const { client, until, status } = await startGrpc(Feed, 'Feed');
       const first = client.work({ text: 'a' }).on('error', () => {});
       await once(first, 'data');
-      const [error] = await once(client.work({ text: 'b' }, { deadline: Date.now() + 500 }), 'error');
-      expect(error.code).toBe(4);
+      // The server arms the deadline's timer as the call arrives.
+      vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] });
+      onTestFinished(() => void vi.useRealTimers());
+      const failed = once(client.work({ text: 'b' }, { deadline: Date.now() + 15_000 }), 'error');
+      await until('desk', { queued: 1 });
+      vi.advanceTimersByTime(16_000);
+      vi.useRealTimers();
+      expect((await failed)[0].code).toBe(4);
       await eventually(() => expect(status('desk')).toMatchObject({ queued: 0, totals: { cancelled: 1 } }));
       first.cancel();
       await until('desk', { active: 0 });
@@ -166,13 +172,14 @@ export function grpcStreams() {
       await until('desk', { active: 0 });
     });
 
-    test('encodes a name that a trailer cannot hold', async () => {
+    test('tells retry policies how long to wait, and encodes a name that a trailer cannot hold', async () => {
       const { client, app } = await startGrpc(
         STYLES['@GrpcStreamCall']!({ ...ONE, name: 'büro 5%' }),
         'Streams',
       );
       app.get(BulkheadRegistry).get('büro 5%').resize({ maxConcurrentCalls: 0 });
       const { metadata } = await open(client, 'chat').result;
+      expect(metadata.get('grpc-retry-pushback-ms')).toEqual(['1000']);
       expect(decodeURIComponent(metadata.get('bulkhead-compartment')[0])).toBe('büro 5%');
     });
   });

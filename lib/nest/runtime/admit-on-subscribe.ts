@@ -1,0 +1,44 @@
+import { Observable, type Subscriber } from 'rxjs';
+import type { Cancellation } from '../../core/util/cancellation.js';
+import { isThenable } from '../../core/util/promises.js';
+import { Refusal, type AdmitResult } from './admit.js';
+
+export const subscriberLeft = (): Error => new DOMException('The subscriber left.', 'AbortError');
+
+/** A subscriber who leaves while it waits. */
+class Unsubscription implements Cancellation {
+  aborted = false;
+  reason: unknown;
+  private readonly listeners = new Set<() => void>();
+
+  onAbort(listener: () => void): () => void {
+    this.listeners.add(listener);
+    return () => this.listeners.delete(listener);
+  }
+
+  abort(): void {
+    this.aborted = true;
+    this.reason = subscriberLeft();
+    this.listeners.forEach((listener) => listener());
+  }
+}
+
+/** Admits each subscription by itself. One that ends while it waits leaves the queue. */
+export function admitOnSubscribe(
+  admit: (cancellation: Cancellation) => AdmitResult | Promise<AdmitResult>,
+  proceed: (result: AdmitResult, subscriber: Subscriber<unknown>) => void,
+): Observable<unknown> {
+  return new Observable((subscriber) => {
+    const unsubscription = new Unsubscription();
+    let waiting = true;
+    const start = (result: AdmitResult): void => {
+      waiting = false;
+      if (!subscriber.closed) proceed(result, subscriber);
+      else if (!(result instanceof Refusal)) result.discard();
+    };
+    subscriber.add(() => waiting && unsubscription.abort());
+    const result = admit(unsubscription);
+    if (isThenable(result)) result.then(start).catch((error: unknown) => subscriber.error(error));
+    else start(result);
+  });
+}

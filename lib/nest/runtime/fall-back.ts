@@ -1,0 +1,29 @@
+import { isObservable, tap } from 'rxjs';
+import { isThenable } from '../../core/util/promises.js';
+import type { Refusal } from './admit.js';
+import { callKeyOf } from './call-key.js';
+import { markFallback } from './fallback-answers.js';
+import { withCallersErrors } from './hold-observable.js';
+import type { Invocation } from './invocation.js';
+
+/** Answers a call that was not admitted: with its fallback, or else by throwing. */
+export function fallBack(invocation: Invocation, refusal: Refusal): unknown {
+  const { caller, plan } = invocation;
+  caller?.onRefusal?.();
+  if (refusal.fallback === undefined) return invocation.callFallback(refusal);
+  markFallback(caller && callKeyOf(caller.context(plan.type, plan.method.wrapper).getArgs()));
+  const pass = (answer: unknown): unknown => {
+    if (isObservable(answer)) return withCallersErrors(invocation, answer).pipe(tap(markFallback));
+    markFallback(answer);
+    return answer;
+  };
+  const fail = (error: unknown): never => {
+    throw invocation.forCaller(error);
+  };
+  try {
+    const answer = invocation.callFallback(refusal);
+    return isThenable(answer) ? Promise.resolve(answer).then(pass, fail) : pass(answer);
+  } catch (error) {
+    return fail(error);
+  }
+}

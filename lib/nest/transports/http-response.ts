@@ -1,0 +1,61 @@
+import { ServerResponse, type IncomingMessage, type OutgoingHttpHeaders } from 'node:http';
+import type { Http2Stream } from 'node:http2';
+
+/** What Express's response and Fastify's reply have in common. */
+interface Headers {
+  getHeader(name: string): unknown;
+  getHeaders(): OutgoingHttpHeaders;
+  removeHeader(name: string): unknown;
+}
+
+type FastifyReply = Headers & { raw: ServerResponse; request: object };
+type ExpressResponse = ServerResponse & { raw?: undefined; request?: undefined };
+export type Response = FastifyReply | ExpressResponse;
+
+// Express gives each response a hidden class of its own, so reading a property is slow. instanceof is not.
+export const rawOf = (response: Response): ServerResponse =>
+  response instanceof ServerResponse ? response : (response.raw ?? response);
+
+/** The platform's request, on which an upload's files are listed. */
+export const requestOf = (response: Response): object =>
+  response.raw === undefined ? (response.req as IncomingMessage) : response.request;
+
+export const http2StreamOf = (raw: ServerResponse): Http2Stream | undefined =>
+  raw instanceof ServerResponse ? undefined : (raw as { stream?: Http2Stream }).stream;
+
+export function isResponse(value: unknown): value is Response {
+  return (
+    value instanceof ServerResponse ||
+    (value != null && typeof rawOf(value as Response).writeHead === 'function')
+  );
+}
+
+/** Whether `end` was called. Over HTTP/2, `writableEnded` is also true after a reset, and for HEAD. */
+export const hasEnded = (raw: ServerResponse): boolean => raw.finished;
+
+/** Breaks off a response so that its client cannot take a partial body for a whole one. */
+export function cut(raw: ServerResponse): void {
+  // Without an error, HTTP/2 sends NO_ERROR.
+  if (http2StreamOf(raw)) return void raw.destroy(new Error('The response was cut.'));
+  // With no chunks, as nginx asks by default, a plain close is the body's end. Only a TCP socket can be reset.
+  const { socket } = raw;
+  if (!raw.chunkedEncoding && socket?.remotePort && !('encrypted' in socket)) socket.resetAndDestroy?.();
+  raw.destroy();
+}
+
+/** Work that answers after its timeout would throw or emit an error, and from a callback that ends the process. */
+export function ignoreLateWrites(raw: ServerResponse): void {
+  const ignore = (names: string[], isLate: () => boolean): void => {
+    for (const name of names) {
+      const method = Reflect.get(raw, name) as (...args: unknown[]) => unknown;
+      Reflect.set(raw, name, (...args: unknown[]): unknown => {
+        if (!isLate()) return method.apply(raw, args);
+        const callback = args.at(-1);
+        if (typeof callback === 'function') process.nextTick(callback);
+        return name === 'write' || raw;
+      });
+    }
+  };
+  ignore(['setHeader', 'setHeaders', 'appendHeader', 'removeHeader', 'writeHead'], () => raw.headersSent);
+  ignore(['write', 'end'], () => hasEnded(raw));
+}
