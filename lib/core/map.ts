@@ -106,10 +106,12 @@ async function* pull<Item, Result>(
   const origin = { cancellation: new SignalCancellation(stop.signal), isItem: true };
   const feed = async (): Promise<void> => {
     for await (const item of source) {
-      const call = buildCall(node, options.classify?.(item), origin);
-      const isEnforced = call.sharedLevels === 0 && node.lineage.every(({ limits }) => limits.slots.enforces);
-      if (!isEnforced) await pauseWhile(() => slotsInUse > 0 && slotsInUse + call.weight > slotsOf(node));
-      await place(item, call);
+      const given = options.classify?.(item);
+      const { weight, sharedLevels } = buildCall(node, given, origin);
+      const isEnforced = sharedLevels === 0 && node.lineage.every(({ slots }) => slots.enforces);
+      if (!isEnforced) await pauseWhile(() => slotsInUse > 0 && slotsInUse + weight > slotsOf(node));
+      // Built anew, since the call whose slot it would have shared may have ended during the pause.
+      await place(item, buildCall(node, given, origin));
       if (results.length > 0) await pauseWhile(() => results.length > 0);
       if (stop.signal.aborted) return;
     }

@@ -118,3 +118,22 @@ test('in observe mode it changes what would be refused', async () => {
   c.configure({ partitions: { maxConcurrentCalls: 1 } });
   expect([await tally(holdMany(3, c)), c.status().wouldReject]).toEqual([{ running: 3 }, 2]);
 });
+
+test("a sibling's new reservation refuses a waiter that can now never fit", async () => {
+  const { a, b } = family({
+    top: { maxConcurrentCalls: 3 },
+    a: { parent: 'top', maxWaitDuration: '1m' },
+    b: { parent: 'top' },
+  });
+  const calls = [hold(a), hold(a, { weight: 3 })];
+  b.configure({ reservedCalls: 1 });
+  expect(await states(calls)).toEqual(['running', 'too-large']);
+});
+
+test('a removed limit does not act on the calls that were running', async () => {
+  const c = compartmentWith({ maxConcurrentCalls: 2, adaptive: true });
+  const call = hold(c);
+  c.configure({ adaptive: null, maxConcurrentCalls: 10 });
+  await call.finish();
+  expect(c.status().limit).toBe(10);
+});

@@ -106,7 +106,10 @@ describe('a job', () => {
     await advance(0);
     expect(lost).toEqual(['noisy', 'noisy', 'noisy']);
     expect(c.status()).toMatchObject({ queued: 100_000, totals: { rejected: 3 } });
-    expect(log).toEqual([expect.stringMatching(/^error: .*'c'.*too many are waiting/)]);
+    expect(log).toEqual([
+      expect.stringMatching(/^warn: .*no slot for them/),
+      expect.stringMatching(/^error: .*'c'.*too many are waiting/),
+    ]);
   });
 });
 

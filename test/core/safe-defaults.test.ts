@@ -172,3 +172,21 @@ test('synchronous work counts for its real time', () => {
   void c.execute(() => deferred().promise);
   expect(c.status().oldestCallMs).toBe(0);
 });
+
+test('a call that ended in time does not time out while a nested one keeps its slot', async () => {
+  const { registry, c } = family({ c: { reentrant: true, maxCallDuration: 30 } });
+  const events = eventsOf(registry);
+  void c.execute(() => sleep(10).then(() => void c.execute(() => sleep(25))));
+  await advance(50);
+  expect(events.map(({ type }) => type)).toEqual(['admitted', 'admitted', 'released', 'released']);
+});
+
+test('map goes on with slots of its own once the reentrant call around it has ended', async () => {
+  const c = compartmentWith({ maxConcurrentCalls: 1, reentrant: true });
+  const drain = async () => {
+    for await (const _ of c.map([1, 2, 3], () => sleep(5)));
+  };
+  void c.execute(() => Promise.race([drain(), sleep(1)]));
+  await advance(20);
+  expect(c.status()).toMatchObject({ active: 0, totals: { admitted: 4 } });
+});

@@ -29,6 +29,9 @@ class Extras {
   sharers = 0;
 }
 
+/** Stands for the limits of a permit from the fast path. */
+const ONLY_A_SLOT: readonly Check[] = [];
+
 const NO_OUTCOME: Failure = { error: undefined, cancelled: true };
 
 /** A permit from the inside. Its life is `take`, `begin`, the work, and `release`. */
@@ -42,10 +45,10 @@ export class ActivePermit implements Permit, EnclosingCall {
   declare private released: boolean;
   declare private maybeExtras: Extras | undefined;
 
-  private constructor(node: CompartmentNode, call: NestedCall, time: number) {
+  private constructor(node: CompartmentNode, call: NestedCall, time: number, checks: readonly Check[]) {
     this.node = node;
     this.call = call;
-    this.checks = node.limits.checks;
+    this.checks = checks;
     this.bucket = node.running.join(time);
     this.released = false;
     this.maybeExtras = undefined;
@@ -53,7 +56,7 @@ export class ActivePermit implements Permit, EnclosingCall {
 
   /** Takes every limit, with no check. Call it within `scheduler.run`. */
   static take(node: CompartmentNode, call: NestedCall, time: number): ActivePermit {
-    const permit = new ActivePermit(node, call, time);
+    const permit = new ActivePermit(node, call, time, node.limits.checks);
     const holds = node.limits.uses.outcomes ? (permit.extras.holds = [] as unknown[]) : undefined;
     for (const check of permit.checks) {
       const hold = applies(check, call) ? check.limit.take?.(call) : undefined;
@@ -65,10 +68,12 @@ export class ActivePermit implements Permit, EnclosingCall {
   }
 
   /** All that `take` and `begin` come to on the fast path. */
-  static takeSlot(node: CompartmentNode, call: NestedCall, time: number): ActivePermit {
-    node.limits.slots.active += call.weight;
+  static takeSlot(node: CompartmentNode, call: NestedCall): ActivePermit {
+    const time = node.timeOnFastPath();
+    node.traffic.noteArrival(time);
+    node.slots.active += call.weight;
     node.counters.totals.admitted++;
-    return new ActivePermit(node, call, time);
+    return new ActivePermit(node, call, time, ONLY_A_SLOT);
   }
 
   /** The work is about to start. `arrivedAt` is given for a call that waited. */
@@ -76,7 +81,7 @@ export class ActivePermit implements Permit, EnclosingCall {
     const { node, call } = this;
     const { maxCallDuration } = node.settings;
     if (node.shadow !== undefined) this.extras.shadowCall = node.shadow.follow(node, call);
-    if (maxCallDuration !== undefined && node.limits.slots.enforces)
+    if (maxCallDuration !== undefined && node.slots.enforces)
       this.extras.timer = setTimeout(() => this.timeOut(maxCallDuration), maxCallDuration);
     call.group?.onStart?.(node);
     node.counters.admitted(call, arrivedAt);
@@ -89,9 +94,7 @@ export class ActivePermit implements Permit, EnclosingCall {
 
   /** The work has returned `value`. Call it before `release`. */
   succeed(value: unknown): void {
-    if (this.maybeExtras === undefined) return;
-    if (this.maybeExtras.timedOut) discardResult(value);
-    else if (isFailedResponse(value)) this.fail(value);
+    if (this.maybeExtras !== undefined) this.judgeResult(value);
   }
 
   fail(error: unknown): void {
@@ -113,15 +116,11 @@ export class ActivePermit implements Permit, EnclosingCall {
   release(): void {
     if (this.released) return;
     this.released = true;
-    const { node, call } = this;
-    if (
-      node.canUseFastPath &&
-      this.maybeExtras === undefined &&
-      this.checks === node.limits.checks &&
-      isAlone(call)
-    )
+    if (this.checks === ONLY_A_SLOT && this.maybeExtras === undefined && this.node.canUseFastPath)
       this.releaseSlot();
     else if (!this.holdsSlots) this.end();
+    // Its own work has ended in time, although a nested call keeps the slot.
+    else clearTimeout(this.extras.timer);
   }
 
   [Symbol.dispose](): void {
@@ -206,6 +205,11 @@ export class ActivePermit implements Permit, EnclosingCall {
     return (this.maybeExtras ??= new Extras());
   }
 
+  private judgeResult(value: unknown): void {
+    if (this.extras.timedOut) discardResult(value);
+    else if (isFailedResponse(value)) this.fail(value);
+  }
+
   private enter<T>(work: (permit: ActivePermit) => T): T {
     const { partition, priorityIndex, group } = this.call;
     const isShareable = group !== undefined || this.node.isReentrant;
@@ -230,7 +234,7 @@ export class ActivePermit implements Permit, EnclosingCall {
     const { weight } = this.call;
     const heldMs = node.timeOnFastPath() - bucket.startedAt;
     node.traffic.noteCompletion(heldMs, weight);
-    node.limits.slots.active -= weight;
+    node.slots.active -= weight;
     node.running.leave(bucket);
     node.context.observers.onHeld?.(node.name, heldMs);
   }
@@ -257,6 +261,7 @@ export class ActivePermit implements Permit, EnclosingCall {
     const { node, call, maybeExtras: extras } = this;
     const { scheduler } = node.context;
     node.running.leave(this.bucket);
+    if (this.checks === ONLY_A_SLOT) node.slots.release(call);
     for (const check of this.checks) if (applies(check, call)) check.limit.release?.(call);
     if (isBacklog(call)) this.countBacklog(-call.weight);
     if (node.queue.isWaitedFor) scheduler.dispatch(node.queue);
@@ -286,7 +291,9 @@ export class ActivePermit implements Permit, EnclosingCall {
     const { startedAt } = this.bucket;
     for (let index = 0; index < checks.length; index++) {
       const check = checks[index]!;
-      if (check.limit.record === undefined || !applies(check, call)) continue;
+      // A limit that `configure` has removed meanwhile must not act any more.
+      if (check.limit.record === undefined || !applies(check, call) || !check.owner.own.includes(check.limit))
+        continue;
       check.limit.record(call, holds[index], {
         outcome: judge(failure, check.owner.isFailure),
         startedAt,
@@ -310,9 +317,4 @@ export class ActivePermit implements Permit, EnclosingCall {
     extras.onTimeout?.(error);
     this.abort(error);
   }
-}
-
-/** It shares no slot and belongs to no group, so it concerns nothing but its own compartment. */
-export function isAlone({ enclosing, group }: NestedCall): boolean {
-  return enclosing === undefined && group === undefined;
 }

@@ -1,7 +1,8 @@
 // The way of a call: it takes every limit and starts, or it waits, or it is refused.
 import type { Block } from '../limits/limit.js';
 import { isBacklog } from '../model/call.js';
-import { ActivePermit, isAlone } from './active-permit.js';
+import { ActivePermit } from './active-permit.js';
+import { PLAIN_CALL } from './build-call.js';
 import type { NestedCall } from './call-context.js';
 import type { CompartmentNode } from './node.js';
 import { run, type Start } from './run.js';
@@ -17,24 +18,20 @@ export function submit<T>(
   start: Start<T>,
   releasesItself: boolean,
 ): T | Promise<Awaited<T>> {
-  const permit = tryFastPath(node, call);
-  if (permit === undefined) return submitByAllRules(node, call, start, releasesItself);
+  if (!fitsFastPath(node, call)) return submitByAllRules(node, call, start, releasesItself);
+  const permit = ActivePermit.takeSlot(node, call);
   return releasesItself ? run(permit, start) : start(permit);
 }
 
-/** A short cut for the commonest call, small enough for V8 to inline. */
-function tryFastPath(node: CompartmentNode, call: NestedCall): ActivePermit | undefined {
-  const { slots } = node.limits;
-  if (
-    !node.canUseFastPath ||
-    !isAlone(call) ||
-    call.cancellation?.aborted ||
-    slots.active + slots.reservedIdle + call.weight > slots.limit
-  )
-    return undefined;
-  const time = node.timeOnFastPath();
-  node.traffic.noteArrival(time);
-  return ActivePermit.takeSlot(node, call, time);
+/** The commonest call only counts a slot. What is rare stays in other functions, so that V8 can inline this way. */
+function fitsFastPath(node: CompartmentNode, call: NestedCall): boolean {
+  return (
+    node.canUseFastPath && node.slots.unreserved >= call.weight && (call === PLAIN_CALL || isSimple(call))
+  );
+}
+
+function isSimple({ enclosing, group, cancellation }: NestedCall): boolean {
+  return enclosing === undefined && group === undefined && cancellation?.aborted !== true;
 }
 
 function submitByAllRules<T>(

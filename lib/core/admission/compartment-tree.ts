@@ -73,6 +73,14 @@ export class CompartmentTree implements Hierarchy {
     if (isResize || (before !== undefined && before.maxConcurrentCalls !== maxConcurrentCalls))
       this.context.observers.announce({ type: 'resized', compartment: node.name, maxConcurrentCalls });
     this.apply(node, settings);
+    // A reservation changes what the waiters of its siblings can ever get.
+    const { parent } = node;
+    if (
+      parent !== undefined &&
+      parent.queue.waiting > 0 &&
+      settings.reservedCalls !== (before?.reservedCalls ?? 0)
+    )
+      this.apply(parent, parent.settings);
   }
 
   private apply(node: CompartmentNode, settings: Settings): void {

@@ -1,7 +1,7 @@
 import { rejectionWithoutStack, type BulkheadFullException } from '../model/exceptions.js';
 import { applies, CompartmentLimits } from '../limits/compartment-limits.js';
 import type { Block } from '../limits/limit.js';
-import { PARENT_FULL } from '../limits/slots.js';
+import { PARENT_FULL, type Slots } from '../limits/slots.js';
 import { isBacklog, type Call } from '../model/call.js';
 import type { Failure } from '../model/outcome.js';
 import type { Settings } from '../config/settings.js';
@@ -31,6 +31,8 @@ export interface ShadowCall {
 /** One compartment from the inside: its limits, its queue and its statistics, and its place in the hierarchy. */
 export class CompartmentNode {
   readonly limits: CompartmentLimits;
+  /** `limits.slots`, one step nearer for the fast path. */
+  readonly slots: Slots;
   readonly queue: CompartmentQueue;
   readonly counters: CallCounters;
   readonly saturation: Saturation;
@@ -64,6 +66,7 @@ export class CompartmentNode {
       refuseWaiters: (block) => this.refuseWaiters(block, (call) => call.waiting !== 'job'),
       emit: (event) => observers.announce(event),
     });
+    this.slots = this.limits.slots;
     this.queue = new CompartmentQueue(this.limits, this.saturation, scheduler);
   }
 

@@ -11,11 +11,17 @@ export function run<T>(permit: ActivePermit, work: Start<T>): Promise<Awaited<T>
     result = permit.enclose(work);
     if (isThenable(result)) return follow(permit, result) as Promise<Awaited<T>>;
   } catch (error) {
-    permit.fail(error);
-    permit.release();
-    return Promise.reject(error);
+    return rejectNow(permit, error);
   }
-  return Promise.resolve(succeeded.call(permit, result) as T);
+  return resolveNow(permit, result);
+}
+
+function resolveNow<T>(permit: ActivePermit, value: T): Promise<Awaited<T>> {
+  return Promise.resolve(succeeded.call(permit, value) as T);
+}
+
+async function rejectNow(permit: ActivePermit, error: unknown): Promise<never> {
+  return failed.call(permit, error);
 }
 
 function follow(permit: ActivePermit, result: PromiseLike<unknown>): Promise<unknown> {

@@ -2,7 +2,7 @@ import { AsyncResource } from 'node:async_hooks';
 import { either, type Cancellation } from '../util/cancellation.js';
 import { CLUSTER_FULL } from '../limits/cluster/cluster-limit.js';
 import type { Block } from '../limits/limit.js';
-import { FULL } from '../limits/slots.js';
+import { FULL, PARENT_FULL } from '../limits/slots.js';
 import { isBacklog } from '../model/call.js';
 import type { TenantQueue } from '../queue/fair-queue.js';
 import { now } from '../util/clock.js';
@@ -144,6 +144,11 @@ export class Waiter extends AsyncResource implements QueuedCall, InnerWaiter {
     node.queue.add(this, inOrder);
     node.claimRoom(call, true);
     if (group === undefined || !isBacklog(call)) return;
+    const block = node.lineage.at(-1)!.slots.active === 0 ? node.limits.blockOf(call) : undefined;
+    if (block === FULL || block === PARENT_FULL) {
+      const message = `Events or jobs wait in '${node.name}', which has no slot for them: its limit is 0, or all are reserved.`;
+      node.context.log.write('warn', message);
+    }
     if (call.isInner || group.acquired.size > 0) deadlocksOf(node.context).watch(this);
     node.context.scheduler.defer(() => group.onWait?.(this.maxWaitMs));
   }

@@ -22,6 +22,11 @@ export class Slots implements Limit, SlotCount {
     return this.reservedByChildren + this.reservedForCritical;
   }
 
+  /** Free slots that no child has reserved. */
+  get unreserved(): number {
+    return this.limit - this.active - this.reservedIdle;
+  }
+
   get isFull(): boolean {
     return this.enforces && this.active >= this.limitForNextCall;
   }
