@@ -10,6 +10,7 @@ import { discardResult } from '../util/discard-result.js';
 import { PLAIN_CALL } from './build-call.js';
 import { currentContext, runInContext, type EnclosingCall, type NestedCall } from './call-context.js';
 import type { CompartmentNode, ShadowCall } from './node.js';
+import { explainOwnRefusal } from './own-refusal.js';
 
 /** What only some calls need, kept apart so that the others allocate less. */
 class Extras {
@@ -64,6 +65,7 @@ export class ActivePermit implements Permit, EnclosingCall {
     }
     if (isBacklog(call)) permit.countBacklog(call.weight);
     call.enclosing?.retain();
+    call.group?.onTake?.(permit);
     return permit;
   }
 
@@ -98,6 +100,7 @@ export class ActivePermit implements Permit, EnclosingCall {
   }
 
   fail(error: unknown): void {
+    explainOwnRefusal(this, error);
     const { node, call, extras } = this;
     const abort = call.cancellation?.aborted ? call.cancellation : extras.abortedWith;
     // A caller who leaves must not hide a real failure, so only the abort itself is a cancel.
@@ -214,8 +217,9 @@ export class ActivePermit implements Permit, EnclosingCall {
     const { partition, priorityIndex, group } = this.call;
     const isShareable = group !== undefined || this.node.isReentrant;
     const outer = currentContext();
-    const isSame = partition === outer?.partition && priorityIndex === (outer?.priorityIndex ?? NORMAL);
-    if (isSame && !isShareable) return work(this);
+    // In this order, since reading the outer tenant may run `classify`, whose mistake must not fail an event.
+    if (!isShareable && partition === outer?.partition && priorityIndex === (outer?.priorityIndex ?? NORMAL))
+      return work(this);
     const around = outer?.permits ?? [];
     const permits = isShareable ? [...around.filter(({ holdsSlots }) => holdsSlots), this] : around;
     const context = {

@@ -23,7 +23,9 @@ export interface CallGroup {
   readonly cancellation?: Cancellation | undefined;
   waitingIn(node: CompartmentNode): Waiting;
   /** One of its calls has to wait, where a request could have waited `maxWaitMs`. */
-  onWait?(maxWaitMs: number): void;
+  onWait?(maxWaitMs: number, isWaiting: () => boolean): void;
+  /** One of its calls has taken its local limits. */
+  onTake?(permit: EnclosingCall): void;
   /** One of its calls is about to run. */
   onStart?(node: CompartmentNode): void;
   /** One of its calls that ran has given its slots back. */
@@ -70,17 +72,25 @@ export function extendContext(
   outer: CallContext,
   changes: Partial<Pick<CallContext, 'permits' | 'group' | 'inRequest'>>,
 ): CallContext {
-  const { permits, group, inRequest } = outer;
-  return {
-    get partition() {
-      return outer.partition;
-    },
-    get priorityIndex() {
-      return outer.priorityIndex;
-    },
-    permits,
-    group,
-    inRequest,
-    ...changes,
-  };
+  const { permits = outer.permits, group = outer.group, inRequest = outer.inRequest } = changes;
+  // Not a chain, which would grow for ever under an event that emits itself.
+  const source = outer instanceof ExtendedContext ? outer.source : outer;
+  return new ExtendedContext(source, permits, group, inRequest);
+}
+
+class ExtendedContext implements CallContext {
+  constructor(
+    readonly source: CallContext,
+    readonly permits: readonly EnclosingCall[],
+    readonly group: CallGroup | undefined,
+    readonly inRequest: boolean,
+  ) {}
+
+  get partition(): string | undefined {
+    return this.source.partition;
+  }
+
+  get priorityIndex(): number {
+    return this.source.priorityIndex;
+  }
 }

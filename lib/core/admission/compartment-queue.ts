@@ -139,15 +139,16 @@ export class CompartmentQueue implements QueueHost<QueuedCall>, Dispatchable {
   }
 
   /** The waiter that a call which fits must still let go first. */
-  private waiterAhead(call: Call): QueuedCall | undefined {
+  private waiterAhead(call: Call, isQueued: boolean): QueuedCall | undefined {
     const key = keyOf(call);
     const sameTenant = this.queues[key]?.waitersOf(call.partition, call.priorityIndex)?.head;
     if (sameTenant !== undefined && this.limits.blockingCheck(sameTenant.call)?.limit.perTenant)
       return sameTenant;
     let child: CompartmentQueue | undefined;
     for (const level of this.levelsOf(call)) {
-      const turn =
-        level.waiting > 0 && !child?.fitsReservation(call.weight) ? level.queues[key]?.turn() : undefined;
+      // A newcomer within its reservation passes the queue. A waiter does only as its compartment's next.
+      const passes = !isQueued && child?.fitsReservation(call.weight) === true;
+      const turn = level.waiting > 0 && !passes ? level.queues[key]?.turn() : undefined;
       const isAhead = turn !== undefined && turn.call.priorityIndex <= call.priorityIndex;
       if (isAhead && !turn.tenantQueue!.owner.host.fitsAt(level.depth, turn.call)) return turn;
       child = level;
@@ -156,10 +157,10 @@ export class CompartmentQueue implements QueueHost<QueuedCall>, Dispatchable {
   }
 
   /** The limit that keeps a call from starting now, and whom it blocks: the call, or a waiter ahead of it. */
-  blockerOf(call: Call): { check: Check; call: Call } | undefined {
+  blockerOf(call: Call, isQueued: boolean): { check: Check; call: Call } | undefined {
     const own = this.limits.blockingCheck(call);
     if (own !== undefined) return { check: own, call };
-    const ahead = this.waiterAhead(call);
+    const ahead = this.waiterAhead(call, isQueued);
     const check =
       ahead && (ahead.tenantQueue!.owner.host as CompartmentQueue).limits.blockingCheck(ahead.call);
     return check && { check, call: ahead!.call };
@@ -167,7 +168,7 @@ export class CompartmentQueue implements QueueHost<QueuedCall>, Dispatchable {
 
   blockOf(call: Call): Block | undefined {
     const block = this.limits.blockOf(call);
-    const blocker = block === undefined && this.isWaitedFor ? this.blockerOf(call) : undefined;
+    const blocker = block === undefined && this.isWaitedFor ? this.blockerOf(call, false) : undefined;
     if (blocker === undefined) return block;
     const { check } = blocker;
     const itsBlock = check.limit.check(asChecked(check, blocker.call));

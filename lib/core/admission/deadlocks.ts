@@ -76,7 +76,7 @@ class Deadlocks {
 
   private suspect(waiter: InnerWaiter): Suspect | undefined {
     const { node, call } = waiter;
-    const blocker = waiter.tenantQueue === undefined ? undefined : node.queue.blockerOf(call);
+    const blocker = waiter.tenantQueue === undefined ? undefined : node.queue.blockerOf(call, true);
     if (blocker === undefined || (blocker.check.limit.msUntilRoom?.(blocker.call) ?? 0) > 0) return undefined;
     const isLongWait = now() - Math.max(waiter.arrivedAt, this.forcedAt) >= UNCERTAIN_MS;
     // A loop that acquires permit after permit does not wait for the next before it releases the last.

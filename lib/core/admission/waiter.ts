@@ -150,14 +150,14 @@ export class Waiter extends AsyncResource implements QueuedCall, InnerWaiter {
       node.context.log.write('warn', message);
     }
     if (call.isInner || group.acquired.size > 0) deadlocksOf(node.context).watch(this);
-    node.context.scheduler.defer(() => group.onWait?.(this.maxWaitMs));
+    node.context.scheduler.defer(() => group.onWait?.(this.maxWaitMs, () => this.resolve !== undefined));
   }
 
   /** It has its local limits. */
   private proceed(permit: ActivePermit, force = false): void {
     if (!this.node.limits.uses.remote) return this.startSoon(permit);
     const options = {
-      canWait: this.node.queue.canWait(this.call),
+      canWait: this.call.waiting !== 'bounded' || this.maxWaitMs > 0,
       force,
       isWanted: () => this.resolve !== undefined,
     };
@@ -184,8 +184,9 @@ export class Waiter extends AsyncResource implements QueuedCall, InnerWaiter {
     if (block === undefined) return this.proceed(ActivePermit.take(node, call, now()));
     const isOverdue = call.waiting === 'bounded' && now() >= this.arrivedAt + this.maxWaitMs;
     const refusal = isOverdue ? block : node.queue.refusalOf(call, block);
-    if (refusal === undefined) this.enqueue(true);
-    else this.refuse(refusal, this.maxWaitMs > 0 ? now() : this.arrivedAt);
+    if (refusal !== undefined) return this.refuse(refusal, this.maxWaitMs > 0 ? now() : this.arrivedAt);
+    this.enqueue(true);
+    this.checkSize();
   }
 
   private startSoon(permit: ActivePermit): void {
