@@ -1,5 +1,4 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
-import fc from 'fast-check';
 import { BulkheadRegistry } from 'nestjs-bulkhead';
 import type { CompartmentOptions, LeaseRequest, LeaseResult, LeaseStore } from 'nestjs-bulkhead';
 import { describe, expect, it, vi } from 'vitest';
@@ -487,69 +486,4 @@ describe('a store that is down', () => {
     for (const call of calls) await call.finish();
     expect(store.leases.size).toBe(0);
   });
-});
-
-it('keeps every limit and leaves nothing behind, in any order of events', async () => {
-  const step = fc.record({
-    kind: fc.constantFrom(
-      ...'call call call grant grant grant refuse refuse-tenant wake finish abort tick tick fail recover'.split(
-        ' ',
-      ),
-    ),
-    pick: fc.nat(1000),
-  });
-  const property = fc.asyncProperty(
-    fc.constantFrom<CompartmentOptions['cluster']>(perTenant, lenient),
-    fc.array(step, { minLength: 20, maxLength: 80 }),
-    async (cluster, steps) => {
-      const local = { maxWaitDuration: 2500, maxQueuedCalls: 4, maxConcurrentCalls: 4, cluster };
-      const { store, registry } = setUp(local, {
-        own: { ...local, parent: 'c', partitions: { maxConcurrentCalls: 2 } },
-        plain: { parent: 'c', maxWaitDuration: 700 },
-        hasty: { parent: 'c' },
-      });
-      const calls: (Held & { weight: number })[] = [];
-      const running = () =>
-        calls.reduce((sum, call) => sum + (call.state === 'running' ? call.weight : 0), 0);
-
-      for (const { kind, pick } of steps) {
-        const asked = Math.min(1, store.asking.length);
-        if (kind === 'call') {
-          const weight = pick % 7 === 0 ? 2 : 1;
-          const priority = pick % 5 === 0 ? 'critical' : 'normal';
-          const compartment = registry.get(['c', 'own', 'plain', 'hasty'][pick % 4]!);
-          calls.push(
-            Object.assign(hold(compartment, { weight, priority, partition: `t${pick % 3}` }), { weight }),
-          );
-        }
-        if (kind === 'grant') await store.grant(asked);
-        if (kind === 'refuse') await store.refuse(asked);
-        if (kind === 'refuse-tenant') await store.refuse(asked, 'partition-full');
-        if (kind === 'fail') await store.fail(asked);
-        if (kind === 'wake') await store.wake(`t${pick % 3}`);
-        if (kind === 'finish') await calls.find(({ state }) => state === 'running')?.finish();
-        if (kind === 'abort') await calls[pick % calls.length]?.abort();
-        if (kind === 'tick') await advance(pick);
-        if (kind === 'recover') store.answersPings = true;
-        await settle();
-        const leased = [...store.leases].filter(({ compartment }) => compartment === 'c');
-        const allowance = leased.reduce((sum, { weight }) => sum + weight, cluster === lenient ? 2 : 0);
-        expect(running()).toBeLessThanOrEqual(Math.min(4, allowance));
-      }
-
-      store.answersPings = true;
-      for (const call of calls) void call.finish();
-      for (let round = 0; round < 10; round++) {
-        while (store.asking.length > 0) await store.grant(store.asking.length);
-        await advance(300);
-      }
-      expect(calls.filter(({ state }) => state === 'waiting' || state === 'running')).toEqual([]);
-      const statuses = Object.values(registry.status());
-      const counted = statuses.flatMap(({ totals }) => Object.values(totals)).reduce((a, b) => a + b);
-      expect(counted).toBe(calls.length);
-      expect(statuses.map(({ active, queued }) => active + queued)).toEqual([0, 0, 0, 0]);
-      expect([store.leases.size, vi.getTimerCount()]).toEqual([0, 0]);
-    },
-  );
-  await fc.assert(property, { seed: 5, numRuns: 100 });
 });

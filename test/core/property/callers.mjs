@@ -1,0 +1,258 @@
+import { AsyncLocalStorage, AsyncResource } from 'node:async_hooks';
+import { Call } from './model.mjs';
+import { PRIORITIES, TENANTS } from './options.mjs';
+
+const ERRORS = [
+  new Error('broken'),
+  new TypeError('broken'),
+  Object.assign(new Error('absent'), { status: 404 }),
+];
+const CANCEL = new Error('cancelled');
+
+/** Holds a function that gives the call. Work and events find their call through it, which tests rule 6. */
+const current = new AsyncLocalStorage();
+
+class Request extends Call {
+  expected = undefined;
+  victim = undefined;
+  reason = undefined;
+  displacedAt = undefined;
+  hasWaited = false;
+  isOnFirstAsk = false;
+  isAborted = false;
+  controller = undefined;
+  /** The `map` that it is an item of. */
+  stream = undefined;
+  permit = undefined;
+  /** The async context of its work. */
+  scope = undefined;
+  /** Ends its work, with an error or without. */
+  finish = undefined;
+  timesOutAt = Infinity;
+  hasTimedOut = false;
+}
+
+const optionsOf = ({ tenant, rank, weight, cost, inherit }) => ({
+  partition: tenant,
+  priority: PRIORITIES[rank],
+  weight,
+  cost,
+  inherit,
+});
+
+/** Makes random calls through each method of a compartment, and tells the referee what becomes of them. */
+export class Callers {
+  calls = 0;
+  /** Promises that the library has given and not settled. */
+  unsettled = 0;
+  needsRealTurn = false;
+
+  constructor(run, referee, shape) {
+    const { random, library } = run;
+    const { registry, levels, store } = referee;
+    Object.assign(this, run, { referee, registry, levels, store });
+    this.tenants = shape === 'wide' ? ['a', 'a', 'a', 'a', ...TENANTS] : TENANTS;
+    this.weights = random.pick([[1], [1, 1, 1, 2, 3]]);
+    library.observe(registry, { onSlowPathCall: (event) => this.onEvent(event) });
+  }
+
+  draft() {
+    const { random } = this;
+    return {
+      tenant: random.pick(this.tenants),
+      rank: random.pick([0, 1, 2, undefined, undefined]),
+      weight: random.pick(this.weights),
+      cost: random.pick([0, 1, 1, 1, 3, 5]),
+      inherit: random.chance(0.1) ? random.chance(0.5) : undefined,
+    };
+  }
+
+  submit() {
+    const { random, referee } = this;
+    const level = random.pick(this.levels);
+    const draft = this.draft();
+    const around = random.chance(0.25) ? random.pick(referee.running) : undefined;
+    const outer = around?.scope && around;
+    const call = new Request(this.calls++, level, draft, outer);
+    const options = optionsOf(draft);
+    let method = random.pick(['execute', 'execute', 'execute', 'execute', 'acquire', 'tryAcquire']);
+    if (method === 'tryAcquire' && level.path.some((above) => above.options.cluster)) method = 'acquire';
+    if (method === 'tryAcquire') call.deadline = call.arrivedAt;
+    if (random.chance(0.15)) options.signal = (call.controller = new AbortController()).signal;
+    if (call.controller && random.chance(0.05)) this.abort(call);
+    if (outer && draft.tenant === undefined && call.tenant !== undefined) this.seen.add('inherited');
+    this.trace?.(`${method} ${call.id} on ${level.name} ${JSON.stringify(options)} in ${outer?.id}`);
+    call.isOnFirstAsk = level.root.isClustered;
+    referee.arrives(call, true);
+    const { asked } = this.store;
+    const make = () =>
+      current.run(
+        () => call,
+        () => this[method](this.registry.get(level.name), call, options),
+      );
+    if (outer) outer.scope.runInAsyncScope(make);
+    else make();
+    // While a store is down it is not asked, and the next one up is asked a moment later.
+    call.isOnFirstAsk &&= this.store.asked > asked || level.path.some(({ isStoreDown }) => isStoreDown);
+    return call;
+  }
+
+  execute(compartment, call, options) {
+    // The model could not tell in which state of a breaker the waiters that start together with it were admitted.
+    const mayEndAtOnce = call.expected?.join() === 'starts' || !this.levels.some(({ breaker }) => breaker);
+    const endsAtOnce = this.random.chance(0.2) && mayEndAtOnce;
+    const work = (permit) => {
+      const promise = this.work(call, permit, endsAtOnce);
+      if (current.getStore()() !== call)
+        this.require(false, `call ${call.id} runs in another's async context`);
+      if (endsAtOnce) this.referee.ends(call, 'success');
+      return promise;
+    };
+    this.follow(call, compartment.execute(work, options), () => {});
+  }
+
+  acquire(compartment, call, options) {
+    this.follow(call, compartment.acquire(options), (permit) => this.hold(call, permit));
+  }
+
+  tryAcquire(compartment, call, options) {
+    const permit = compartment.tryAcquire(options);
+    if (permit !== undefined) this.hold(call, permit);
+    this.seen.add(permit ? 'tried' : 'tried-in-vain');
+  }
+
+  map(level) {
+    const enforcing = level.path.filter(({ enforces }) => enforces).length;
+    // Unless all levels enforce, `map` holds items back itself, and the model could not tell when one arrives.
+    if (enforcing > 0 && enforcing < level.path.length) return;
+    const stream = { hasTimedOut: false, slots: 0 };
+    let draft;
+    let call;
+    const arrive = () => {
+      if (call !== undefined) return call;
+      call = Object.assign(new Request(this.calls++, level, draft), { deadline: Infinity, stream });
+      call.isOnFirstAsk = level.root.isClustered;
+      this.trace?.(`item ${call.id} on ${level.name} ${JSON.stringify(optionsOf(draft))}`);
+      this.referee.arrives(call, false);
+      return call;
+    };
+    const classify = () => {
+      [draft, call] = [this.draft(), undefined];
+      if (enforcing > 0) arrive();
+      return optionsOf(draft);
+    };
+    const work = (_, permit) => this.work(arrive(), permit, false);
+    const onRejected = () => void (this.needsRealTurn = true);
+    const read = async () => {
+      const items = Array.from({ length: this.random.between(1, 6) });
+      for await (const _ of this.registry.get(level.name).map(items, work, { classify, onRejected }))
+        this.seen.add('mapped');
+    };
+    this.unsettled++;
+    void current
+      .run(arrive, read)
+      .catch((error) => this.require(stream.hasTimedOut || error.reason === 'closed', `map threw ${error}`))
+      .finally(() => this.unsettled--);
+  }
+
+  /** Checks that the caller is told what happened to its call. */
+  follow(call, promise, onResult) {
+    this.unsettled++;
+    promise.then(
+      (result) => {
+        this.unsettled--;
+        onResult(result);
+        if (call.startedAt === undefined) this.require(false, `call ${call.id} resolved and never ran`);
+      },
+      (error) => {
+        this.unsettled--;
+        const told = error === CANCEL && call.reason ? 'cancelled' : (error.reason ?? error.code ?? error);
+        const happened =
+          call.reason ??
+          (call.hasTimedOut ? 'BULKHEAD_TIMEOUT' : call.outcome === 'ignored' ? CANCEL : call.outcome);
+        if (told !== happened) this.require(false, `call ${call.id} was told ${told}, not ${happened}`);
+      },
+    );
+  }
+
+  work(call, permit, endsAtOnce) {
+    this.start(call);
+    call.permit = permit;
+    if (endsAtOnce) return undefined;
+    call.scope = new AsyncResource('Work');
+    return new Promise((resolve, reject) => (call.finish = (error) => (error ? reject(error) : resolve())));
+  }
+
+  hold(call, permit) {
+    if (call.state === 'waiting') this.start(call);
+    call.permit = permit;
+    call.finish = (error) => {
+      if (error) permit.fail(error);
+      permit.release();
+      permit.release();
+    };
+    this.seen.add('acquired');
+  }
+
+  start(call) {
+    const { enforces, options } = call.level;
+    if (call.isAnnounced) return void (call.isAnnounced = false);
+    this.trace?.(`  ${call.id} starts`);
+    this.referee.starts(call);
+    if (enforces) call.timesOutAt = this.clock.now + (options.maxCallDuration ?? Infinity);
+  }
+
+  /** Promises tell of these too, but later, and not in the order in which they happened. */
+  onEvent({ type, reason, partition, priority }) {
+    if (type === 'would-reject' || type === 'failed-after-timeout') return;
+    if (type === 'timed-out') return this.onTimeout();
+    const call = current.getStore()();
+    if (partition !== call.tenant || priority !== PRIORITIES[call.rank])
+      this.require(false, `call ${call.id} is of ${partition}, with priority ${priority}`);
+    if (type === 'admitted') {
+      this.start(call);
+      call.isAnnounced = true;
+      return;
+    }
+    this.trace?.(`  ${call.id} leaves: ${reason ?? type}`);
+    this.referee.leaves(call, reason ?? type);
+  }
+
+  /** Timers of one moment fire in the order in which the calls started. */
+  onTimeout() {
+    const call = this.referee.running.find(
+      ({ timesOutAt, hasTimedOut }) => timesOutAt === this.clock.now && !hasTimedOut,
+    );
+    if (call === undefined) return this.require(false, 'a call timed out at the wrong time');
+    this.trace?.(`  ${call.id} times out`);
+    call.hasTimedOut = true;
+    if (call.stream) call.stream.hasTimedOut = true;
+    call.judge(ERRORS[0]);
+    this.seen.add('timed-out');
+  }
+
+  end(call, fails) {
+    if (call === undefined) return;
+    const error = call.isAborted ? CANCEL : fails && !call.stream ? this.random.pick(ERRORS) : undefined;
+    this.trace?.(`end ${call.id} ${error ?? ''}`);
+    this.referee.ends(call, call.isAborted ? 'ignored' : (error ?? 'success'));
+    call.finish(error);
+  }
+
+  abort(call) {
+    if (call?.controller === undefined) return;
+    this.trace?.(`abort ${call.id}`);
+    const signal = call.permit?.signal;
+    call.isAborted = true;
+    call.controller.abort(CANCEL);
+    if (signal?.aborted === false) this.require(false, `the permit of call ${call.id} did not abort`);
+  }
+
+  setCost(call) {
+    if (call === undefined) return;
+    const cost = this.random.between(0, 7);
+    this.trace?.(`setCost ${call.id} ${cost}`);
+    call.setCost(cost);
+    call.permit.setCost(cost);
+  }
+}

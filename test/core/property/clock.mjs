@@ -1,0 +1,90 @@
+const realSetImmediate = setImmediate;
+
+/** Resolves when every promise that can settle without a timer has. */
+export const settle = () => new Promise((resolve) => queueMicrotask(() => process.nextTick(resolve)));
+
+/** For what waits on `node:timers/promises`, which no fake clock reaches. */
+export const realTurn = () => new Promise((resolve) => realSetImmediate(resolve));
+
+class Timer {
+  constructor(dueAt, callback, everyMs) {
+    this.dueAt = dueAt;
+    this.callback = callback;
+    this.everyMs = everyMs;
+  }
+
+  ref() {
+    return this;
+  }
+
+  unref() {
+    return this;
+  }
+}
+
+/** Fake timers and `performance.now`, in whole milliseconds. Vitest's are too slow, and need Vitest. */
+export class Clock {
+  now = 0;
+  /** The next one to fire is the last. */
+  timers = [];
+
+  /** Returns the function that puts the real ones back. */
+  install() {
+    const wholeMs = (ms) => Math.max(1, Math.trunc(ms));
+    const clear = (timer) => {
+      const index = this.timers.lastIndexOf(timer);
+      if (index >= 0) this.timers.splice(index, 1);
+    };
+    const fakes = {
+      setTimeout: (callback, ms) => this.after(wholeMs(ms), callback),
+      setInterval: (callback, ms) => this.#add(new Timer(this.now + wholeMs(ms), callback, wholeMs(ms))),
+      setImmediate: (callback, value) => this.after(0, () => callback(value)),
+      clearTimeout: clear,
+      clearInterval: clear,
+    };
+    const real = Object.fromEntries(Object.keys(fakes).map((name) => [name, globalThis[name]]));
+    Object.assign(globalThis, fakes);
+    performance.now = () => this.now;
+    return () => {
+      Object.assign(globalThis, real);
+      delete performance.now;
+    };
+  }
+
+  reset() {
+    this.now = 0;
+    this.timers = [];
+  }
+
+  after(ms, callback) {
+    return this.#add(new Timer(this.now + ms, callback, undefined));
+  }
+
+  sleep(ms) {
+    return new Promise((resolve) => this.after(ms, resolve));
+  }
+
+  /** Fires the next timer if it is due by `time`, and otherwise moves to `time`. Says whether it fired one. */
+  fireNext(time) {
+    const timer = this.timers.at(-1);
+    if (timer === undefined || timer.dueAt > time) {
+      this.now = time;
+      return false;
+    }
+    this.timers.pop();
+    this.now = timer.dueAt;
+    if (timer.everyMs !== undefined) {
+      timer.dueAt += timer.everyMs;
+      this.#add(timer);
+    }
+    timer.callback();
+    return true;
+  }
+
+  #add(timer) {
+    const { timers } = this;
+    let index = timers.length;
+    for (; index > 0 && timers[index - 1].dueAt <= timer.dueAt; index--) timers[index] = timers[index - 1];
+    return (timers[index] = timer);
+  }
+}

@@ -1,0 +1,261 @@
+// What compartments hold, and which calls fit. It shares no code with the library, and forgets a call once it is over.
+import { Breaker } from './breaker.mjs';
+
+const CRITICAL = 0;
+
+class Bucket {
+  constructor(options, clock) {
+    this.options = options;
+    this.clock = clock;
+    this.spent = 0;
+    this.at = clock.now;
+  }
+
+  get tokens() {
+    const { tokens, per } = this.options;
+    return tokens - Math.max(0, this.spent - ((this.clock.now - this.at) * tokens) / per);
+  }
+
+  spend(amount) {
+    this.spent = Math.max(0, this.options.tokens - this.tokens + amount);
+    this.at = this.clock.now;
+  }
+
+  configure(options) {
+    this.spend(0);
+    this.options = options;
+  }
+
+  msUntil(cost) {
+    return ((cost - this.tokens) * this.options.per) / this.options.tokens;
+  }
+}
+
+/** One compartment. */
+export class Level {
+  children = [];
+  active = 0;
+  /** Slots of the parent that it holds. A nested call may share the parent's slot and take only this one's. */
+  heldInParent = 0;
+  /** Its own, oldest first. */
+  waiters = [];
+  totals = { admitted: 0, rejected: 0, cancelled: 0 };
+  /** Slots by tenant, of the calls that started while it had `partitions`. */
+  tenants = undefined;
+  bucket = undefined;
+  breaker = undefined;
+  /** Where an adaptive limit stands, and when a store counts as down, are the library's choices. */
+  adaptiveLimit = Infinity;
+  isStoreDown = false;
+
+  constructor(name, options, parent, enabled, clock) {
+    this.name = name;
+    this.clock = clock;
+    this.enforces = enabled && options.mode === 'enforce';
+    this.path = [this, ...(parent?.path ?? [])];
+    this.root = this.path.at(-1);
+    /** Kept by the root: a compartment in this hierarchy has a cluster limit. */
+    this.isClustered = false;
+    parent?.children.push(this);
+    this.configure(options);
+    if (this.cluster) this.root.isClustered = true;
+  }
+
+  configure(options) {
+    const enforced = this.enforces ? options : {};
+    const update = (part, Part, wanted) => {
+      if (wanted) part?.configure(wanted);
+      return wanted ? (part ?? new Part(wanted, this.clock)) : undefined;
+    };
+    this.options = options;
+    this.max = options.maxConcurrentCalls;
+    this.reserved = options.reservedCalls;
+    this.keptForCritical = options.reservedForCritical;
+    this.cluster = enforced.cluster;
+    this.partitions = enforced.partitions;
+    this.isAdaptive = enforced.adaptive !== undefined;
+    this.tenants = enforced.partitions && (this.tenants ?? new Map());
+    this.bucket = update(this.bucket, Bucket, enforced.quota);
+    this.breaker = update(this.breaker, Breaker, enforced.circuitBreaker);
+  }
+
+  tenantLimit(tenant, key = 'maxConcurrentCalls') {
+    return this.partitions.overrides?.[tenant]?.[key] ?? this.partitions[key];
+  }
+}
+
+export function levelsOf(compartments, enabled, clock) {
+  const levels = new Map();
+  for (const [name, options] of Object.entries(compartments))
+    levels.set(name, new Level(name, options, levels.get(options.parent), enabled, clock));
+  return [...levels.values()];
+}
+
+export class Call {
+  /** Then 'running', 'ended' while nested calls keep its slots taken, and 'over'. */
+  state = 'waiting';
+  /** Nested calls, running or waiting, that share its slots. */
+  sharers = 0;
+  /** What it took at each level when it started. */
+  holds = [];
+  outcome = undefined;
+  startedAt = undefined;
+
+  /** `outer` is the call that it is made in, if any. */
+  constructor(id, level, { tenant, rank, weight, cost, inherit }, outer, isJob = false) {
+    const inherited = (inherit ?? level.options.inherit) ? outer : undefined;
+    this.id = id;
+    this.level = level;
+    this.tenant = tenant ?? inherited?.tenant;
+    this.rank = rank ?? inherited?.rank ?? 1;
+    this.weight = weight;
+    this.cost = cost;
+    this.isJob = isJob;
+    this.arrivedAt = level.clock.now;
+    this.deadline = isJob ? Infinity : this.arrivedAt + level.options.maxWaitDuration;
+    this.around = outer === undefined ? [] : [...outer.around, outer].filter((call) => call.holdsSlots);
+    const holderOf = (shared) =>
+      shared.options.reentrant || isJob ? this.around.find(({ path }) => path.includes(shared)) : undefined;
+    const shared = this.around.length === 0 ? -1 : level.path.findIndex(holderOf);
+    /** The levels of which it takes a slot, from its own compartment up. */
+    this.path = shared < 0 ? level.path : level.path.slice(0, shared);
+    this.sharedLevels = level.path.length - this.path.length;
+    this.enclosing = shared < 0 ? undefined : holderOf(level.path[shared]);
+    if (this.enclosing) this.enclosing.sharers++;
+  }
+
+  get holdsSlots() {
+    return this.state === 'running' || this.state === 'ended';
+  }
+
+  start() {
+    this.state = 'running';
+    this.startedAt = this.level.clock.now;
+    for (const level of this.path) {
+      const { tenants, bucket, breaker } = level;
+      this.holds.push({ level, tenants, bucket, breaker, phase: breaker?.admit() });
+      bucket?.spend(this.cost);
+    }
+    this.#count(this.weight);
+  }
+
+  setCost(cost) {
+    for (const { bucket } of this.holds) bucket?.spend(cost - this.cost);
+    this.cost = cost;
+  }
+
+  /** `outcome` is 'success', 'ignored', or the error. */
+  end(outcome) {
+    this.state = 'ended';
+    this.outcome = outcome;
+    this.#freeIfUnshared();
+  }
+
+  /** It never ran. */
+  drop() {
+    this.state = 'over';
+    if (this.enclosing === undefined) return;
+    this.enclosing.sharers--;
+    this.enclosing.#freeIfUnshared();
+  }
+
+  /** Tells each breaker, once. */
+  judge(outcome) {
+    for (const hold of this.holds) {
+      const { isFailure = (error) => error.status !== 404 } = hold.level.options;
+      if (hold.breaker === undefined) continue;
+      hold.breaker.record(
+        hold.phase,
+        typeof outcome === 'string' ? outcome : isFailure(outcome) ? 'failure' : 'success',
+      );
+      hold.breaker = undefined;
+    }
+  }
+
+  #freeIfUnshared() {
+    if (this.state !== 'ended' || this.sharers > 0) return;
+    this.judge(this.outcome);
+    this.#count(-this.weight);
+    this.drop();
+  }
+
+  #count(slots) {
+    let child;
+    for (const { level, tenants } of this.holds) {
+      level.active += slots;
+      if (child) child.heldInParent += slots;
+      tenants?.set(this.tenant, (tenants.get(this.tenant) ?? 0) + slots);
+      child = level;
+    }
+  }
+}
+
+export function tenantHasRoom({ path, tenant, weight }) {
+  for (const level of path)
+    if (level.tenants && (level.tenants.get(tenant) ?? 0) + weight > level.tenantLimit(tenant)) return false;
+  return true;
+}
+
+export function isWithinReservation({ path, weight }, level) {
+  const index = path.indexOf(level);
+  return index > 0 && path[index - 1].heldInParent + weight <= path[index - 1].reserved;
+}
+
+/** Rule 2 of docs/options.md. */
+export function hasSlots(call, level) {
+  if (!level.enforces) return true;
+  const limit = level.isAdaptive && level.active > 0 ? level.adaptiveLimit : level.max;
+  let needed = level.active + call.weight;
+  if (needed > limit) return false;
+  if (isWithinReservation(call, level)) return true;
+  for (const child of level.children)
+    if (child.reserved > child.heldInParent && !call.path.includes(child))
+      needed += child.reserved - child.heldInParent;
+  return needed + (call.rank === CRITICAL ? 0 : level.keptForCritical) <= limit;
+}
+
+/** A job that costs more than the bucket holds starts when it is full. */
+export function hasTokens({ cost }, { bucket }) {
+  return bucket === undefined || bucket.tokens >= Math.min(cost, bucket.options.tokens);
+}
+
+function fitsOutage({ weight }, { isStoreDown, cluster, active }) {
+  return !isStoreDown || active + weight <= (cluster.onUnavailable.maxConcurrentCalls ?? Infinity);
+}
+
+export const fitsAt = (call, level) =>
+  hasSlots(call, level) && hasTokens(call, level) && fitsOutage(call, level);
+
+/** Rule 1: the first limit that keeps the call from starting, of those that it can wait for. */
+export function obstacleOf(call) {
+  if (!tenantHasRoom(call)) return 'partition-full';
+  for (const level of call.path)
+    if (!hasSlots(call, level)) return level === call.level ? 'full' : 'parent-full';
+  for (const level of call.path) if (!hasTokens(call, level)) return 'quota-exhausted';
+  for (const level of call.path) if (!fitsOutage(call, level)) return 'store-unavailable';
+  return undefined;
+}
+
+/** The most slots that it could ever get. A limit of 0 is a pause, and one slot is never too much. */
+export function largestWeight({ path, tenant, rank }) {
+  let largest = Infinity;
+  for (const [index, level] of path.entries()) {
+    if (!level.enforces) continue;
+    const reserved = level.children.reduce((sum, child) => sum + child.reserved, 0);
+    const unreserved = Math.max(0, level.max - reserved - (rank === CRITICAL ? 0 : level.keptForCritical));
+    const slots = Math.min(level.max, unreserved + (path[index - 1]?.reserved ?? 0));
+    largest = Math.min(
+      largest,
+      level.max === 0 ? Infinity : Math.max(1, slots),
+      (level.partitions && level.tenantLimit(tenant)) || Infinity,
+      level.cluster?.maxConcurrentCalls ?? Infinity,
+      level.cluster?.maxConcurrentCallsPerPartition ?? Infinity,
+    );
+  }
+  return largest;
+}
+
+export function isTooLarge(call) {
+  if (call.weight > 1 && call.weight > largestWeight(call)) return true;
+  return call.path.some(({ bucket }) => bucket !== undefined && call.cost > bucket.options.tokens);
+}

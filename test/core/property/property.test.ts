@@ -1,0 +1,75 @@
+import { BulkheadRegistry } from 'nestjs-bulkhead';
+import { expect, test } from 'vitest';
+import { Job, observe } from '../../../lib/core/extension.js';
+import { check } from './run.mjs';
+
+const words = (text: string) => text.trim().split(/\s+/);
+
+const OF_REQUESTS = words(`
+  full parent-full partition-full quota-exhausted circuit-open too-large closed cancelled
+  waited held-back expired displaced timed-out half-open adapted configured-with-waiters
+  acquired tried tried-in-vain mapped inherited shared-a-slot shared-a-parent outlived-by-nested
+`);
+const OF_CLUSTERS = words(
+  'cluster-full store-unavailable waited-for-store expired-in-cluster ran-without-store',
+);
+const OF_JOBS = words(
+  'job-waited inner-waited waited-past-max cut-to-fit circuit-opened shared-a-slot shared-a-parent',
+);
+
+test.each(
+  [
+    {
+      title: 'random calls, endings, cancels and changes keep every rule of admission',
+      property: 'local',
+      steps: 40_000,
+      reaches: [...OF_REQUESTS, 'would-reject', 'over-limit-when-observe', 'over-limit-when-disabled'],
+    },
+    {
+      title: 'no slot stays idle while a tenant waits in many children',
+      property: 'wide',
+      steps: 25_000,
+      reaches: ['tenants-wait-in-many-children', 'partition-full', 'parent-full', 'held-back'],
+    },
+    {
+      title: 'cluster limits and deadlines hold on a store that is slow, full or down',
+      property: 'cluster',
+      steps: 25_000,
+      reaches: OF_CLUSTERS,
+    },
+    {
+      title: 'observe mode counts exactly what enforcing refuses',
+      property: 'observe',
+      steps: 10_000,
+      reaches: ['would-reject'],
+    },
+    {
+      title: 'nested jobs all run once, and pass a limit only after a cycle is logged',
+      property: 'jobs',
+      steps: 10_000,
+      reaches: [...OF_JOBS, 'over-limit-in-cycle'],
+    },
+    {
+      title: 'jobs that take compartments in one order never form a cycle',
+      property: 'ordered-jobs',
+      steps: 10_000,
+      reaches: OF_JOBS,
+    },
+    {
+      title: 'a backlog and requests do not starve each other',
+      property: 'backlog',
+      steps: 20_000,
+      reaches: ['job-waited', 'request-claimed-room'],
+    },
+  ].map(({ title, ...run }) => [title, run] as const),
+)('%s', { timeout: 120_000 }, async (_, { property, steps, reaches }) => {
+  const { failure, seen } = await check({ BulkheadRegistry, Job, observe }, property, {
+    firstSeed: 1,
+    steps,
+  });
+  expect(failure, 'Replay it with: npm run bench -- property <property> <seed>').toBeUndefined();
+  expect(
+    reaches.filter((situation) => !seen.has(situation)),
+    'never reached',
+  ).toEqual([]);
+});

@@ -1,0 +1,232 @@
+import { hasSlots, isTooLarge, obstacleOf, tenantHasRoom } from './model.mjs';
+import { mayBeHeldBack, mustGiveWay, roomInQueue, waiterAhead } from './queue-rules.mjs';
+
+/** The longest that one store is waited for. */
+const SILENCE_MS = 1000;
+
+const remove = (list, item) => list.includes(item) && list.splice(list.indexOf(item), 1);
+
+/**
+ * Is told what the library does with each request, and checks it against the model.
+ * A call that is asking the store holds its local limits unseen, so some rules wait until the store has answered.
+ */
+export class Referee {
+  waiters = [];
+  running = [];
+  isClosed = false;
+  /** The limits changed while calls that had already taken theirs were asking the store. */
+  changedWhileAsking = false;
+  #refused = [];
+
+  constructor({ clock, seen, require }, registry, levels, store) {
+    Object.assign(this, { clock, seen, require, registry, levels, store });
+    this.readFromLibrary();
+  }
+
+  statusOf({ name }) {
+    return this.registry.get(name).status();
+  }
+
+  /** Call it just before the call is made. */
+  arrives(call, canPredict) {
+    call.expected = canPredict && !call.level.root.isClustered ? this.#predict(call) : undefined;
+    call.level.waiters.push(call);
+    this.waiters.push(call);
+  }
+
+  /** Call it when the call that was just made has had its first answer. */
+  checkArrival(call) {
+    const { expected, state, startedAt, reason } = call;
+    if (expected === undefined) return;
+    const actual = startedAt !== undefined ? 'starts' : state === 'waiting' ? 'waits' : reason;
+    const isAllowed = expected.includes(actual) || (reason !== undefined && expected.includes('refused'));
+    // The waiter that it displaced may have been all that held it back.
+    if (isAllowed || (call.victim !== undefined && call.victim.state === 'over')) return;
+    this.require(false, `call ${call.id}: ${actual}, but should be ${expected.join(' or ')}`);
+  }
+
+  starts(call) {
+    const { id, level, path } = call;
+    if (call.state !== 'waiting') return this.require(false, `call ${id} started when it was ${call.state}`);
+    this.#leaveQueue(call);
+    // Waiters get their slots together and then start one by one, so the limit may have fallen in between.
+    for (const above of path)
+      if (above.isAdaptive) above.adaptiveLimit = Math.max(above.adaptiveLimit, this.statusOf(above).limit);
+    if (level.root.isClustered) this.#checkClusteredStart(call);
+    // A newcomer was judged on arrival. It takes its slots before the waiters that it unblocks, but starts after them.
+    else if (call.expected === undefined || call.hasWaited || call.victim) {
+      const obstacle = obstacleOf(call) ?? (path.some(({ breaker }) => breaker?.refuses) && 'circuit-open');
+      if (obstacle) this.require(false, `call ${id} started in spite of ${obstacle}`);
+      if (call.hasWaited && waiterAhead(call))
+        this.require(false, `call ${id} passed an earlier one of its tenant`);
+    }
+    if (this.clock.now > this.#latestAnswer(call))
+      this.require(false, `call ${id} started after its deadline`);
+    if (this.isClosed && path.length > 0) this.require(false, `call ${id} started after close`);
+    if (this.clock.now > call.arrivedAt)
+      this.seen.add(level.root.isClustered ? 'waited-for-store' : 'waited');
+    if (call.enclosing) this.seen.add(path.length > 0 ? 'shared-a-parent' : 'shared-a-slot');
+    call.start();
+    level.totals.admitted++;
+    this.running.push(call);
+  }
+
+  ends(call, outcome) {
+    remove(this.running, call);
+    call.end(outcome);
+    if (call.state === 'ended') this.seen.add('outlived-by-nested');
+  }
+
+  /** `reason` is a refusal's, or 'cancelled'. */
+  leaves(call, reason) {
+    if (call.state !== 'waiting')
+      return this.require(false, `call ${call.id} was ${reason} when it was ${call.state}`);
+    this.#leaveQueue(call);
+    call.reason = reason;
+    call.drop();
+    call.level.totals[reason === 'cancelled' ? reason : 'rejected']++;
+    this.seen.add(reason);
+    if (call.expected === undefined || call.hasWaited) this.#refused.push(call);
+  }
+
+  /** Call it when nothing more happens without a timer, and no timer is due. */
+  checkAtRest() {
+    const { store, clock, waiters } = this;
+    this.readFromLibrary();
+    for (let call = this.#refused.pop(); call !== undefined; call = this.#refused.pop())
+      if (!this.#mayLeave(call))
+        this.require(false, `call ${call.id} was turned away early, as ${call.reason}`);
+    const isAsking = store.unanswered > 0;
+    this.changedWhileAsking &&= isAsking;
+    let heldByTenant = 0;
+    for (const call of waiters) {
+      const { isClustered } = call.level.root;
+      call.hasWaited = true;
+      call.isOnFirstAsk &&= isAsking;
+      if (clock.now >= this.#latestAnswer(call)) this.require(false, `call ${call.id} is overdue`);
+      if (call.isAborted) this.require(false, `call ${call.id} waits after its cancel`);
+      if (this.isClosed && !call.isOnFirstAsk) this.require(false, `call ${call.id} waits after close`);
+      if (isClustered && (isAsking || store.holdsBack)) continue;
+      const obstacle = obstacleOf(call);
+      if (obstacle === 'partition-full' && call.level.waiters[0] === call) heldByTenant++;
+      if (obstacle !== undefined) continue;
+      this.seen.add('held-back');
+      if (!mayBeHeldBack(call, waiters) && !this.#isQuotaUnknown(call))
+        this.require(false, `call ${call.id} waits beside a free slot`);
+    }
+    if (heldByTenant >= 8) this.seen.add('tenants-wait-in-many-children');
+  }
+
+  /** Not at every step, since reading a status does some of the library's pending work, which could hide a fault. */
+  checkStatus(level) {
+    if (level.root.isClustered && this.store.unanswered > 0) return;
+    const status = this.statusOf(level);
+    const compare = (what, actual, expected) =>
+      actual === expected || this.require(false, `${level.name} has ${what} ${actual}, not ${expected}`);
+    compare('active', status.active, level.active);
+    compare('queued', status.queued, level.waiters.length);
+    compare('limit', status.limit, level.isAdaptive ? Math.min(status.limit, level.max) : level.max);
+    for (const total in level.totals) compare(total, status.totals[total], level.totals[total]);
+    if (level.waiters.some(isTooLarge)) this.require(false, `${level.name} has a waiter that can never fit`);
+    if (status.limit < level.max) this.seen.add('adapted');
+    if (status.wouldReject > 0) this.seen.add('would-reject');
+    if (level.active > level.max && !level.enforces) this.seen.add(`over-limit-when-${status.mode}`);
+    if (level.root.isClustered) return;
+    compare('quota', status.quotaAvailable, level.bucket && Math.floor(level.bucket.tokens));
+    compare('circuit', status.circuit, level.breaker?.state);
+    if (status.circuit === 'half-open') this.seen.add('half-open');
+  }
+
+  readFromLibrary() {
+    for (const level of this.levels) {
+      if (!level.isAdaptive && level.cluster === undefined) continue;
+      const { limit, cluster } = this.statusOf(level);
+      level.adaptiveLimit = limit;
+      level.isStoreDown = cluster?.store === 'down';
+    }
+  }
+
+  /** What may become of a call that arrives now. */
+  #predict(call) {
+    const { path, deadline, arrivedAt } = call;
+    if (call.isAborted) return ['cancelled'];
+    if (this.isClosed && path.length > 0) return ['closed'];
+    if (isTooLarge(call)) return ['too-large'];
+    const isOpen = path.some(({ breaker }) => breaker?.refuses);
+    const obstacle = obstacleOf(call);
+    const canWait = deadline > arrivedAt;
+    if (isOpen) return [canWait ? 'circuit-open' : (obstacle ?? 'circuit-open')];
+    if (obstacle === undefined && !mayBeHeldBack(call, this.waiters)) return ['starts'];
+    const mayStart = obstacle === undefined && !mustGiveWay(call) ? ['starts'] : [];
+    if (!canWait) return [obstacle ?? 'refused', ...mayStart];
+    if (path.some(({ bucket }) => bucket?.msUntil(call.cost) > deadline - arrivedAt))
+      return ['quota-exhausted'];
+    const room = roomInQueue(call, this.waiters);
+    if (room === 'full') return ['refused', ...mayStart];
+    if (room !== 'free') (call.victim = room).displacedAt = arrivedAt;
+    return ['waits', ...mayStart];
+  }
+
+  #mayLeave(call) {
+    const { reason, path, level } = call;
+    const { now } = this.clock;
+    if (reason === 'cancelled') return call.isAborted || call.stream?.hasTimedOut;
+    if (reason === 'closed') return this.isClosed;
+    if (reason === 'too-large') return isTooLarge(call);
+    if (now >= call.deadline) return this.seen.add(level.root.isClustered ? 'expired-in-cluster' : 'expired');
+    if (call.displacedAt === now) return this.seen.add('displaced');
+    if (reason === 'circuit-open')
+      return path.some(
+        ({ breaker }) =>
+          breaker && (level.root.isClustered || breaker.state !== 'closed' || breaker.trippedAt === now),
+      );
+    if (!level.root.isClustered) return false;
+    if (reason === 'store-unavailable' && path.some(({ cluster }) => cluster?.onUnavailable === 'reject'))
+      return this.store.hasFailed;
+    // It found no room in the queue, or lost its place to a higher priority.
+    return call.deadline < Infinity && (!call.hasWaited || call.isOnFirstAsk || call.rank > 0);
+  }
+
+  /** A call that had local room on arrival hears the store's first answer, however short its own wait is. */
+  #latestAnswer({ isOnFirstAsk, deadline, arrivedAt, path }) {
+    // Each level that turns out to be down has the call start again, and ask the others once more.
+    const asks = (path.length * (path.length + 1)) / 2;
+    return isOnFirstAsk ? Math.max(deadline, arrivedAt + SILENCE_MS * asks) : deadline;
+  }
+
+  /** Tokens are taken when the store is asked, so the model's count is too low, and it cannot tell whose turn it is. */
+  #isQuotaUnknown({ level: { root } }) {
+    return root.isClustered && this.levels.some((level) => level.root === root && level.bucket);
+  }
+
+  #checkClusteredStart(call) {
+    const { store } = this;
+    const { id, weight } = call;
+    if (!this.changedWhileAsking && !tenantHasRoom(call))
+      this.require(false, `call ${id} passed its tenant's limit`);
+    for (const level of call.path) {
+      // Calls start in the order of the store's answers, so a later critical call may be running already.
+      const fits =
+        level.isAdaptive || level.children.length > 0
+          ? level.active + weight <= level.max
+          : hasSlots({ ...call, rank: 0 }, level);
+      if (level.enforces && !fits && !this.changedWhileAsking)
+        this.require(false, `call ${id} overfilled ${level.name}`);
+      if (level.cluster === undefined) continue;
+      const withoutLease = level.active + weight - store.leased(level.name);
+      if (withoutLease <= 0) continue;
+      this.seen.add('ran-without-store');
+      level.highestWithoutStore = Math.max(
+        level.highestWithoutStore ?? 0,
+        level.cluster.onUnavailable.maxConcurrentCalls ?? 0,
+      );
+      if (!store.hasFailed || (withoutLease > level.highestWithoutStore && !this.changedWhileAsking))
+        this.require(false, `call ${id} started with no lease of ${level.name}`);
+    }
+  }
+
+  #leaveQueue(call) {
+    remove(this.waiters, call);
+    remove(call.level.waiters, call);
+  }
+}
