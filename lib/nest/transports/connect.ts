@@ -1,8 +1,7 @@
 import type { Type } from '@nestjs/common';
 import type { ModuleRef, ModulesContainer } from '@nestjs/core';
-import type { BulkheadRuntime } from '../runtime/bulkhead-runtime.js';
+import { connectBrokers, type ShutdownSource } from '../brokers/connect-brokers.js';
 import { methodsOf } from '../reflection.js';
-import { EventLog } from './event-log.js';
 import { filterEveryHandler } from './last-filter.js';
 import { rpc } from './rpc.js';
 import { TRANSPORTS } from './transports.js';
@@ -10,7 +9,7 @@ import { TRANSPORTS } from './transports.js';
 /** Readies the transports on which these classes have handlers. An application with only HTTP needs nothing. */
 export async function connectTransports(
   classes: Type[],
-  runtime: BulkheadRuntime,
+  runtime: { shutdown: ShutdownSource | undefined },
   modules: ModulesContainer,
   moduleRef: ModuleRef,
 ): Promise<void> {
@@ -19,6 +18,6 @@ export async function connectTransports(
     (transport) => transport.load && methods.some((method) => transport.handles(method)),
   );
   if (used.length > 0) filterEveryHandler(modules, moduleRef);
-  if (used.includes(rpc)) runtime.events = new EventLog();
+  if (used.includes(rpc)) await connectBrokers(modules, runtime.shutdown!);
   for (const transport of used) await transport.load!();
 }

@@ -1,10 +1,11 @@
 import type { Socket } from 'node:net';
 import type { ExecutionContext } from '@nestjs/common';
 import type { Cancellation } from '../../core/util/cancellation.js';
+import type { Delivery } from '../brokers/delivery.js';
+import { EventJob } from '../brokers/event-job.js';
+import { deliveryOf } from '../brokers/message-server.js';
 import { DisconnectAfterSending, SOCKET_CLOSE } from './disconnect.js';
-import { replyOf } from './errors.js';
-import type { EventLog, Fate } from './event-log.js';
-import { RabbitDelivery } from './rabbitmq.js';
+import { codeOf, replyOf } from './errors.js';
 import { RpcCaller, type RpcExceptionType } from './rpc-caller.js';
 import type { BulkheadError } from './transport.js';
 
@@ -14,60 +15,74 @@ const EVENT_HANDLER = 2;
 /** What we use of the context that Nest makes for each message. A custom transport may give none. */
 interface Source {
   getSocketRef?(): { netSocket?: Socket };
-  getConsumer?: unknown;
 }
+
+/** One error passes through a handler's wrapper and then its filter. */
+const loggedJobs = new WeakSet<EventJob>();
 
 /** A request or an event, over TCP or a broker. */
 export class MessageCaller extends RpcCaller {
-  private readonly delivery: RabbitDelivery | undefined;
+  private readonly source: Source | undefined;
+  private readonly delivery: Delivery | undefined;
+  private readonly job: EventJob | undefined;
 
   constructor(
     context: ExecutionContext,
     RpcException: RpcExceptionType,
     private readonly key: string,
-    private readonly events: EventLog | undefined,
   ) {
     super(context, RpcException);
-    this.delivery = RabbitDelivery.of(context.getArgByIndex(1), context.getHandler());
-  }
-
-  /** An event outlives its sender. It ends only with a channel, whose messages RabbitMQ then delivers again. */
-  get cancellation(): Cancellation | undefined {
-    if (this.delivery !== undefined) return this.delivery.cancellation;
-    const socket = this.source?.getSocketRef?.().netSocket;
-    return socket && !this.isEvent ? new DisconnectAfterSending(socket, SOCKET_CLOSE) : undefined;
-  }
-
-  onStart(): void {
-    this.delivery?.keep();
-  }
-
-  onFallback(error: BulkheadError): void {
-    this.record(error, 'given to the fallback');
-  }
-
-  fail(error: BulkheadError): object {
-    const fate = error.code === 'BULKHEAD_TIMEOUT' ? undefined : this.delivery?.refuse(error, this.isEvent);
-    // Nest throws an event's error on to the Kafka consumer, which retries.
-    this.record(error, fate ?? (this.source?.getConsumer ? 'left to Kafka' : 'dropped'));
-    return replyOf(error);
-  }
-
-  private record(error: BulkheadError, fate: Fate): void {
-    if (!this.isEvent) return;
-    const event = typeof this.source === 'object' ? this.source : undefined;
-    this.events?.record(event ?? error, `${this.execution.getClass()?.name}.${this.key}`, error, fate);
-  }
-
-  private get source(): Source | undefined {
-    return this.execution.getArgByIndex(1);
+    this.source = context.getArgByIndex(1);
+    this.delivery = deliveryOf(this.source);
+    this.job = EventJob.current();
   }
 
   get isEvent(): boolean {
+    // A guard that calls back from a shared connection loses the job's context.
     const handler = this.execution.getHandler();
     return (
-      this.delivery?.awaitsReply === false ||
+      this.job !== undefined ||
       (handler != null && Reflect.getMetadata('microservices:handler_type', handler) === EVENT_HANDLER)
     );
+  }
+
+  /** An event outlives its sender. Like a request from a broker, it ends only if the broker takes it back. */
+  get cancellation(): Cancellation | undefined {
+    const socket = this.source?.getSocketRef?.().netSocket;
+    return socket && !this.isEvent ? new DisconnectAfterSending(socket, SOCKET_CLOSE) : this.delivery;
+  }
+
+  onWait(): void {
+    if (this.isEvent) this.job?.onHandlerWait();
+    else this.delivery?.onRequestWait();
+  }
+
+  onStart(): void {
+    this.job?.onHandlerStart();
+  }
+
+  onFallback(): void {
+    if (this.job !== undefined) this.job.usedFallback = true;
+    else if (!this.isEvent) this.delivery?.onRequestRefused();
+  }
+
+  onTimeout(): void {
+    if (this.job !== undefined) this.job.timedOut = true;
+  }
+
+  fail(error: BulkheadError): object {
+    if (this.job !== undefined) this.log(this.job, error);
+    // After a timeout the work goes on, and acks.
+    else if (!this.isEvent && error.code !== 'BULKHEAD_TIMEOUT') this.delivery?.onRequestRefused();
+    return replyOf(error);
+  }
+
+  /** Nest logs nothing for it. The line names the handler and not the pattern, which may hold a tenant's key. */
+  private log(job: EventJob, error: BulkheadError): void {
+    if (loggedJobs.has(job)) return;
+    loggedJobs.add(job);
+    const handler = `${this.execution.getClass()?.name}.${this.key}`;
+    const place = error.code === undefined ? '' : ` in '${error.compartment}'`;
+    job.log.write('error', `An event for ${handler} ended with ${codeOf(error)}${place}.`);
   }
 }

@@ -1,12 +1,8 @@
 import type { ExecutionContext } from '@nestjs/common';
 import { throwError } from 'rxjs';
-import type { BulkheadRuntime } from '../runtime/bulkhead-runtime.js';
 import { methodsOf } from '../reflection.js';
-import { RUNTIME } from '../tokens.js';
-import type { EventLog } from './event-log.js';
 import { GrpcCaller, grpcCallIn } from './grpc.js';
 import { MessageCaller } from './message-caller.js';
-import { watchDeliveries } from './rabbitmq.js';
 import type { RpcExceptionType } from './rpc-caller.js';
 import type { Transport } from './transport.js';
 
@@ -15,15 +11,9 @@ const KINDS = [3, 6, 9];
 
 let RpcException: RpcExceptionType;
 
-function callerOf(
-  context: ExecutionContext,
-  key: string,
-  events: EventLog | undefined,
-): GrpcCaller | MessageCaller {
+function callerOf(context: ExecutionContext, key: string): GrpcCaller | MessageCaller {
   const call = grpcCallIn(context.getArgs());
-  return call
-    ? new GrpcCaller(context, RpcException, call)
-    : new MessageCaller(context, RpcException, key, events);
+  return call ? new GrpcCaller(context, RpcException, call) : new MessageCaller(context, RpcException, key);
 }
 
 /** Somebody's decorator may have replaced the handler with a function of another name. */
@@ -40,9 +30,7 @@ export const rpc: Transport = {
   handles: (method) => Reflect.hasMetadata('microservices:handler_type', method),
 
   async load() {
-    const microservices = await import('@nestjs/microservices');
-    RpcException = microservices.RpcException;
-    watchDeliveries(microservices.ServerRMQ);
+    ({ RpcException } = await import('@nestjs/microservices'));
   },
 
   defaultArguments: (args) =>
@@ -50,9 +38,8 @@ export const rpc: Transport = {
 
   callerOf,
 
-  answer(error, context, moduleRef) {
-    const { events } = moduleRef.get<BulkheadRuntime>(RUNTIME);
-    const reply = callerOf(context, keyOf(context), events).fail(error);
+  answer(error, context) {
+    const reply = callerOf(context, keyOf(context)).fail(error);
     return throwError(() => reply);
   },
 };

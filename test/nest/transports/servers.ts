@@ -1,5 +1,12 @@
 import { afterAll } from 'vitest';
-import { available, startNats, startRabbitMq, startRedis } from '../../support/servers/index.mjs';
+import {
+  available,
+  startKafka,
+  startMosquitto,
+  startNats,
+  startRabbitMq,
+  startRedis,
+} from '../../support/servers/index.mjs';
 
 type Server = { port: number; url: string; stop(): Promise<unknown> };
 
@@ -13,4 +20,6 @@ function inBackground(name: string, start: () => Promise<Server>) {
 
 export const redis = inBackground('redis', startRedis);
 export const nats = inBackground('nats', startNats);
+export const mosquitto = inBackground('mosquitto', startMosquitto);
+export const kafka = inBackground('kcat', startKafka);
 export const rabbitmq = inBackground('rabbitmq', startRabbitMq);

@@ -3,9 +3,13 @@ import { applications } from './applications.js';
 import { behaviour } from './behaviour.js';
 import { events } from './events.js';
 import { grpcStreams } from './grpc-streams.js';
+import { kafkaEvents } from './kafka.js';
+import { rabbitmqEvents } from './rabbitmq.js';
 import { WIRES } from './wires.js';
 
 applications();
 grpcStreams();
 WIRES.forEach(behaviour);
 events();
+rabbitmqEvents();
+kafkaEvents();

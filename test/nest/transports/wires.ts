@@ -23,7 +23,7 @@ import { onTestFinished } from 'vitest';
 import { WebSocket } from 'ws';
 import { send, startApp, type Setup } from '../../support/nest.js';
 import { freePort } from '../../support/ports.mjs';
-import { nats, rabbitmq, redis } from './servers.js';
+import { mosquitto, nats, rabbitmq, redis } from './servers.js';
 
 export interface Note {
   text: string;
@@ -144,6 +144,11 @@ export const MESSAGE_WIRES = [
     'NATS',
     async () => ({ transport: Transport.NATS, options: { servers: [(await nats.ready()).url] } }),
     nats,
+  ),
+  messageWire(
+    'MQTT',
+    async () => ({ transport: Transport.MQTT, options: { url: (await mosquitto.ready()).url } }),
+    mosquitto,
   ),
   messageWire('RabbitMQ', rabbitAddress, rabbitmq),
 ];

@@ -1,6 +1,8 @@
 // Real servers for tests and benchmarks. Each `start…` resolves, once the server is ready on a free port
 // of 127.0.0.1, to `{ port, url, pid, folder, stop() }`.
+export { startKafka } from './kafka.mjs';
 export { startMariaDb } from './mariadb.mjs';
+export { startMosquitto } from './mosquitto.mjs';
 export { startNats } from './nats.mjs';
 export { startNginx } from './nginx.mjs';
 export { startPostgres } from './postgres.mjs';

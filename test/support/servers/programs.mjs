@@ -17,6 +17,8 @@ export const PROGRAMS = {
     conda: 'rabbitmq-server',
     folders: ['/usr/lib/rabbitmq/bin'],
   },
+  mosquitto: { file: 'mosquitto', debian: 'mosquitto', folders: ['/usr/sbin'] },
+  kcat: { file: 'kcat', debian: 'kcat' },
   postgres: {
     file: 'postgres',
     debian: 'postgresql',

@@ -1,0 +1,139 @@
+import type { Channel, Message } from '../internals/rabbitmq-server.js';
+import { MAX_HELD_EVENTS } from './broker.js';
+import type { Delivery, Receiver } from './delivery.js';
+import { RabbitDelivery, type Acks, type Settlement } from './rabbitmq-delivery.js';
+
+/** In place of `consumer_timeout`, which counts an event's wait. RabbitMQ wants a 64-bit number here. */
+const ACK_TIMEOUT = { 'x-consumer-timeout': { '!': 'long', value: 2 ** 31 - 1 } };
+
+interface Unsettled {
+  message: Message;
+  /** Undefined until a handler has it. */
+  delivery?: RabbitDelivery;
+}
+
+/** Nest's consumer on one channel. RabbitMQ closes a channel that settles a message twice, so all acks pass here. */
+export class RabbitConsumer implements Acks {
+  areAutomatic = false;
+  readonly settledWaiters = new Set<Delivery>();
+  /** By delivery tag, in ascending order. */
+  private readonly unsettled = new Map<number, Unsettled>();
+  private readonly received = new WeakSet<Message>();
+  private readonly original: Pick<Channel, 'ack' | 'nack' | 'prefetch' | 'consume'>;
+  private consumerTag: string | undefined;
+  private isStopped = false;
+  private isClosed = false;
+
+  constructor(
+    readonly channel: Channel,
+    readonly queueOutlivesUs: boolean,
+  ) {
+    const { ack, nack, prefetch, consume } = channel;
+    this.original = { ack, nack, prefetch, consume };
+    const rejection = (requeue = true): Settlement => (requeue ? 'requeue' : 'discard');
+    channel.ack = (message, allUpTo) => this.request(message, 'ack', allUpTo);
+    channel.nack = (message, allUpTo, requeue) => this.request(message, rejection(requeue), allUpTo);
+    channel.reject = (message, requeue) => this.request(message, rejection(requeue));
+    channel.ackAll = () => this.requestUpTo(Infinity, 'ack');
+    channel.nackAll = (requeue) => this.requestUpTo(Infinity, rejection(requeue));
+    channel.once('close', () => this.onClose());
+  }
+
+  /** Takes over the channel's next prefetch and consumer, which are Nest's. */
+  interceptSetup(): void {
+    const { channel, original } = this;
+    channel.prefetch = (count, isGlobal) => {
+      channel.prefetch = original.prefetch;
+      return channel.prefetch(count || MAX_HELD_EVENTS, isGlobal);
+    };
+    channel.consume = async (queue, onMessage, options) => {
+      channel.consume = original.consume;
+      if (this.isStopped) return {};
+      this.areAutomatic = options.noAck === true;
+      // A queue that goes with its consumer keeps nothing for later, so its events are better off in memory.
+      const noAck = this.areAutomatic && !this.queueOutlivesUs;
+      const consumer = await channel.consume(
+        queue,
+        noAck ? onMessage : (message) => this.receive(message, onMessage),
+        { ...options, noAck, arguments: { ...ACK_TIMEOUT, ...options.arguments } },
+      );
+      this.consumerTag = consumer.consumerTag;
+      return consumer;
+    };
+  }
+
+  deliveryOf(message: Message, receiver: Receiver): Delivery | undefined {
+    const tag = message.fields.deliveryTag;
+    if (!this.received.has(message)) return undefined;
+    const delivery = new RabbitDelivery(receiver, this, tag);
+    const entry = this.unsettled.get(tag);
+    if (entry !== undefined) entry.delivery = delivery;
+    if (this.isClosed && this.queueOutlivesUs) delivery.leave();
+    return delivery;
+  }
+
+  async stop(): Promise<void> {
+    this.isStopped = true;
+    if (this.consumerTag !== undefined) await this.channel.cancel(this.consumerTag);
+  }
+
+  isUnsettled(tag: number): boolean {
+    return this.unsettled.has(tag);
+  }
+
+  settle(tag: number, how: Settlement): void {
+    const entry = this.unsettled.get(tag);
+    if (entry === undefined) return;
+    try {
+      this.send(entry.message, how, false);
+      this.unsettled.delete(tag);
+    } catch {
+      // The channel is closing, which requeues the message.
+    }
+  }
+
+  private async receive(
+    message: Message | null,
+    onMessage: (message: Message | null) => unknown,
+  ): Promise<void> {
+    if (message === null) return void onMessage(message);
+    // It returns to the queue when the channel closes.
+    if (this.isStopped && this.queueOutlivesUs) return;
+    const tag = message.fields.deliveryTag;
+    const entry: Unsettled = { message };
+    this.received.add(message);
+    this.unsettled.set(tag, entry);
+    await onMessage(message);
+    // No handler took it.
+    if (this.areAutomatic && entry.delivery === undefined) this.settle(tag, 'ack');
+  }
+
+  private request(message: Message, how: Settlement, allUpTo = false): void {
+    const tag = message.fields.deliveryTag;
+    const entry = this.unsettled.get(tag);
+    // It comes from a consumer of the application's own.
+    if (entry === undefined && !this.received.has(message)) return this.send(message, how, allUpTo);
+    if (allUpTo) this.requestUpTo(tag - 1, how);
+    if (entry?.delivery === undefined) this.settle(tag, how);
+    else entry.delivery.request(how);
+  }
+
+  private requestUpTo(last: number, how: Settlement): void {
+    for (const [tag, { delivery }] of this.unsettled) {
+      if (tag > last) return;
+      if (delivery === undefined) this.settle(tag, how);
+      else delivery.requestWithOthers(how);
+    }
+  }
+
+  private send(message: Message, how: Settlement, allUpTo: boolean): void {
+    if (how === 'ack') this.original.ack.call(this.channel, message, allUpTo);
+    else this.original.nack.call(this.channel, message, allUpTo, how === 'requeue');
+  }
+
+  /** The broker delivers these again, so a waiter that went on to run would run twice. */
+  private onClose(): void {
+    this.isClosed = true;
+    if (this.queueOutlivesUs) for (const { delivery } of this.unsettled.values()) delivery?.leave();
+  }
+}

@@ -1,0 +1,82 @@
+import { Delivery, type Receiver } from './delivery.js';
+import type { EventJob } from './event-job.js';
+
+/** What a delivery needs of the consumer that it came from. */
+export interface Acks {
+  /** Nest's default, with which the application settles nothing. */
+  readonly areAutomatic: boolean;
+  readonly queueOutlivesUs: boolean;
+  /** The events that wait in memory only, because they were settled before they had to wait. */
+  readonly settledWaiters: Set<Delivery>;
+  isUnsettled(tag: number): boolean;
+  settle(tag: number, how: Settlement): void;
+}
+
+export type Settlement = 'ack' | 'requeue' | 'discard';
+
+/** One message from RabbitMQ. It stays unsettled while it waits, which keeps it and those behind it in the queue. */
+export class RabbitDelivery extends Delivery {
+  /** What the application asked for. */
+  private wanted: Settlement | undefined = undefined;
+  private acksAtEnd = false;
+
+  constructor(
+    receiver: Receiver,
+    private readonly acks: Acks,
+    private readonly tag: number,
+  ) {
+    super(receiver);
+  }
+
+  /** The application has settled this very message. */
+  request(how: Settlement): void {
+    this.wanted ??= how;
+    if (this.jobs.length === 0) this.review();
+    else this.onChange();
+  }
+
+  /** The application has settled all messages up to a later one. It cannot have meant one that has yet to run. */
+  requestWithOthers(how: Settlement): void {
+    if (!this.jobs.some((job) => job.isWaiting)) this.request(how);
+    else if (how === 'ack') this.acksAtEnd = true;
+  }
+
+  override onRequestStart(): void {
+    super.onRequestStart();
+    if (this.acks.areAutomatic) this.request('ack');
+  }
+
+  /** Its sender has the answer and decides. Requeued, it would run behind the sender's back. */
+  override onRequestRefused(): void {
+    this.acksAtEnd = true;
+  }
+
+  override review(): void {
+    const { acks, tag } = this;
+    const isWaiting = this.jobs.some((job) => job.isWaiting);
+    // The handler of a message that is left sees an error, and must not settle it for that.
+    const how = isWaiting || this.aborted ? undefined : this.settlement;
+    if (how !== undefined) acks.settle(tag, how);
+    if (isWaiting && !acks.isUnsettled(tag)) acks.settledWaiters.add(this);
+    else acks.settledWaiters.delete(this);
+    super.review();
+  }
+
+  protected override get canBeRedelivered(): boolean {
+    return this.acks.queueOutlivesUs && this.acks.isUnsettled(this.tag);
+  }
+
+  private get settlement(): Settlement | undefined {
+    const { acks, jobs, wanted } = this;
+    const isPastWaiting = (job: EventJob): boolean => job.handler === 'admitted' || job.outcome !== undefined;
+    // Where events wait after they were settled, as for a second provider, the whole backlog would move into memory.
+    const mayWaitLater = acks.settledWaiters.size > 0 || this.receiver.phase !== 'open';
+    if (mayWaitLater && !jobs.every(isPastWaiting)) return undefined;
+    if (wanted !== undefined) return wanted;
+    if (acks.areAutomatic)
+      return jobs.every((job) => job.hasHadSlot || isPastWaiting(job)) ? 'ack' : undefined;
+    const fellBack = jobs.some((job) => job.usedFallback);
+    const isAcked = (this.acksAtEnd || fellBack) && jobs.every((job) => job.outcome === 'returned');
+    return isAcked && this.isDone ? 'ack' : undefined;
+  }
+}
