@@ -1,16 +1,17 @@
 import { isObservable, lastValueFrom, of } from 'rxjs';
+import { kafkaAutoCommits, type KafkaServer } from '../internals/message-servers.js';
 import type { Broker } from './broker.js';
 import { Delivery, type Receiver } from './delivery.js';
 
 /** kafkajs sends no more than one in each `heartbeatInterval`, however often it is asked. */
 const HEARTBEAT_MS = 100;
 
-interface Consumer {
-  stop(): Promise<void>;
-}
-
 interface KafkaContext {
   getHeartbeat(): () => Promise<void>;
+  getTopic(): string;
+  getPartition(): number;
+  getMessage(): { offset: string };
+  getConsumer(): { commitOffsets(offsets: object[]): Promise<void> };
 }
 
 /** One message from Kafka. Its partition waits for it, and kafkajs sends heartbeats only between messages. */
@@ -21,6 +22,7 @@ class KafkaDelivery extends Delivery {
   constructor(
     receiver: Receiver,
     private readonly context: KafkaContext,
+    private readonly onHeld: (context: KafkaContext) => void,
   ) {
     super(receiver);
   }
@@ -69,8 +71,10 @@ class KafkaDelivery extends Delivery {
   }
 
   private stayInGroup(): void {
+    if (this.heartbeats !== undefined) return;
+    this.onHeld(this.context);
     const heartbeat = this.context.getHeartbeat();
-    this.heartbeats ??= setInterval(() => {
+    this.heartbeats = setInterval(() => {
       heartbeat().catch((error: unknown) => {
         // The group is rebalancing, which kafkajs joins only once it has this error. The partition may go elsewhere.
         if (
@@ -84,9 +88,24 @@ class KafkaDelivery extends Delivery {
   }
 }
 
-export function kafka(server: { unwrap(): [unknown, Consumer, unknown] }): Broker {
+export function kafka(server: KafkaServer): Broker {
+  const commitsItself = kafkaAutoCommits(server);
+  const committed = new Set<string>();
+
+  /** A new group starts at the end of a partition that has no offset, and so would skip a message that is left. */
+  const commitStart = (context: KafkaContext): void => {
+    const [topic, partition] = [context.getTopic(), context.getPartition()];
+    const key = `${partition} ${topic}`;
+    if (!commitsItself || committed.has(key)) return;
+    committed.add(key);
+    context
+      .getConsumer()
+      .commitOffsets([{ topic, partition, offset: context.getMessage().offset }])
+      .catch(() => committed.delete(key));
+  };
+
   return {
-    deliveryOf: (context, receiver) => new KafkaDelivery(receiver, context as KafkaContext),
+    deliveryOf: (context, receiver) => new KafkaDelivery(receiver, context as KafkaContext, commitStart),
     // It waits for the messages in hand, commits them and leaves the group. The producer stays, for replies.
     stop: async () => server.unwrap()[1].stop(),
   };

@@ -1,4 +1,4 @@
-import { isObservable, Observable, tap } from 'rxjs';
+import { isObservable, Observable, shareReplay, tap } from 'rxjs';
 
 export interface ResultObserver {
   /** Runs the handler, and the subscription to its Observable. */
@@ -23,7 +23,7 @@ export async function observeResult(handler: () => unknown, observer: ResultObse
 }
 
 function observeStream(source: Observable<unknown>, observer: ResultObserver): Observable<unknown> {
-  const observed = source.pipe(
+  let observed = source.pipe(
     tap({ error: () => observer.settle('failed'), finalize: () => observer.settle('returned') }),
   );
   const stream = new Observable((subscriber) => {
@@ -40,8 +40,10 @@ function observeStream(source: Observable<unknown>, observer: ResultObserver): O
   });
   // Over TCP, Nest does not subscribe if the sender has gone.
   const unclaimed = setImmediate(() => {
-    if (observer.mustFinish) stream.subscribe({ error: () => {} });
-    else observer.settle('returned');
+    if (!observer.mustFinish) return observer.settle('returned');
+    // Shared, so that a transport which subscribes later does not run it again.
+    observed = observed.pipe(shareReplay(1));
+    stream.subscribe({ error: () => {} });
   });
   return stream;
 }

@@ -14,11 +14,16 @@ export interface Acks {
 
 export type Settlement = 'ack' | 'requeue' | 'discard';
 
+/** A handler that has not asked for a slot by then is acked, long before `consumer_timeout`. */
+const LONG_RUN_MS = 60_000;
+
 /** One message from RabbitMQ. It stays unsettled while it waits, which keeps it and those behind it in the queue. */
 export class RabbitDelivery extends Delivery {
   /** What the application asked for. */
   private wanted: Settlement | undefined = undefined;
   private acksAtEnd = false;
+  private hasRunLong = false;
+  private readonly longRun: NodeJS.Timeout;
 
   constructor(
     receiver: Receiver,
@@ -26,6 +31,10 @@ export class RabbitDelivery extends Delivery {
     private readonly tag: number,
   ) {
     super(receiver);
+    this.longRun = setTimeout(() => {
+      this.hasRunLong = true;
+      this.review();
+    }, LONG_RUN_MS).unref();
   }
 
   /** The application has settled this very message. */
@@ -59,6 +68,7 @@ export class RabbitDelivery extends Delivery {
     if (how !== undefined) acks.settle(tag, how);
     if (isWaiting && !acks.isUnsettled(tag)) acks.settledWaiters.add(this);
     else acks.settledWaiters.delete(this);
+    if (this.isDone) clearTimeout(this.longRun);
     super.review();
   }
 
@@ -73,8 +83,10 @@ export class RabbitDelivery extends Delivery {
     const mayWaitLater = acks.settledWaiters.size > 0 || this.receiver.phase !== 'open';
     if (mayWaitLater && !jobs.every(isPastWaiting)) return undefined;
     if (wanted !== undefined) return wanted;
-    if (acks.areAutomatic)
-      return jobs.every((job) => job.hasHadSlot || isPastWaiting(job)) ? 'ack' : undefined;
+    if (acks.areAutomatic) {
+      const hasStarted = this.hasRunLong || jobs.some((job) => job.hasHadSlot) || jobs.every(isPastWaiting);
+      return hasStarted ? 'ack' : undefined;
+    }
     const fellBack = jobs.some((job) => job.usedFallback);
     const isAcked = (this.acksAtEnd || fellBack) && jobs.every((job) => job.outcome === 'returned');
     return isAcked && this.isDone ? 'ack' : undefined;

@@ -13,6 +13,16 @@ export interface NatsServer {
   subscriptions: { drain(): Promise<void> }[];
 }
 
+export interface KafkaServer {
+  unwrap(): [unknown, { stop(): Promise<void> }, unknown];
+  options: { run?: { autoCommit?: boolean } } | undefined;
+}
+
+export function kafkaAutoCommits(server: KafkaServer): boolean {
+  requireMembers(server, ['options']);
+  return server.options?.run?.autoCommit !== false;
+}
+
 export function natsSubscriptions(server: NatsServer): () => NatsServer['subscriptions'] {
   requireMembers(server, ['subscriptions']);
   return () => server.subscriptions;

@@ -1,8 +1,8 @@
 // Nest has one processing hook for each server, which belongs to the user, and it tells no event from a request.
 // So these methods are wrapped, on the application's own servers and not on their classes.
 import type { ModulesContainer } from '@nestjs/core';
-import { BulkheadConfigError } from '../../core/model/config-error.js';
 import { isThenable } from '../../core/util/promises.js';
+import { unsupportedNest } from './unsupported.js';
 
 export interface ServerHooks {
   /** Calls one handler of a message. Nest calls an event's other handlers from inside the first. */
@@ -25,10 +25,7 @@ interface Server {
 export function requireMembers(target: object, names: string[]): void {
   const missing = names.find((name) => !(name in target));
   if (missing === undefined) return;
-  throw new BulkheadConfigError(
-    `${target.constructor.name} has no ${missing}, which nestjs-bulkhead needs so that no event is lost. ` +
-      'Use a version of Nest from its peerDependencies, and extend Server in a custom transport.',
-  );
+  throw unsupportedNest(`${target.constructor.name}.${missing}`, 'events could be lost');
 }
 
 /** Calls `listener` with each server as it is made. Through `getRpcTargetRegistry`, an error would not reach start-up. */

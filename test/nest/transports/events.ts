@@ -35,7 +35,7 @@ function onEverySource(source: Source) {
       const [limit, atOnce] = isKafka ? [2, 4] : [25, 250];
       const { Desk, pattern, runs, setup } = deskWith(source, guard, limit);
       const { emit, arrived, logs } = await startOn(source, Desk, setup);
-      await emit(pattern, range(3000));
+      for (const batch of range(6)) await emit(pattern, range(500, batch * 500));
       await arrived(atOnce);
       runs.finishAll();
       await eventually(() => expect(runs.ids.length).toBeGreaterThanOrEqual(3000));

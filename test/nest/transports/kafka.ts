@@ -5,7 +5,8 @@ import { Bulkhead, BulkheadRegistry } from 'nestjs-bulkhead';
 import { describe, expect, test } from 'vitest';
 import { eventually } from '../../support/nest.js';
 import { kafka } from './servers.js';
-import { deskWith, kafkaSource, Runs, startOn } from './sources.js';
+import { deskWith, kafkaSource, Runs, sorted, startOn } from './sources.js';
+import { startHybrid } from './wires.js';
 
 function countHeartbeats(consumer: any) {
   let count = 0;
@@ -25,6 +26,19 @@ export function kafkaEvents() {
       runs.finishAll();
       app.get(BulkheadRegistry).get('desk').resize({ maxConcurrentCalls: 1 });
       await eventually(() => expect(runs.ids).toHaveLength(4));
+    });
+
+    test('keeps the first events of a new group, if they wait at shutdown', async () => {
+      const { Desk, pattern, runs, setup } = deskWith(kafkaSource, 'handler', 0);
+      const { app, address, emit, arrived } = await startOn(kafkaSource, Desk, setup);
+      await emit(pattern, [0, 1, 2, 3]);
+      await arrived(4);
+      await countHeartbeats(app.getMicroservices()[0]!.unwrap<any[]>()[1])(2);
+      await app.close();
+      runs.finishAll();
+      address.options.subscribe.fromBeginning = false;
+      await startHybrid(Desk, address, { ...setup, options: { compartments: { desk: {} } } });
+      await eventually(() => expect(sorted(runs.ids)).toEqual([0, 1, 2, 3]));
     });
 
     test('delivers no second copy of an event past maxCallDuration, unless the first then fails', async () => {

@@ -7,7 +7,7 @@ import { Ctx, EventPattern, MessagePattern, Payload, RmqContext } from '@nestjs/
 import { connect as connectAmqp } from 'amqplib';
 import { Bulkhead, BulkheadRegistry } from 'nestjs-bulkhead';
 import { lastValueFrom } from 'rxjs';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { eventually, type Setup } from '../../support/nest.js';
 import { FULL, ONE } from './behaviour.js';
 import { rabbitmq } from './servers.js';
@@ -302,6 +302,27 @@ export function rabbitmqEvents() {
       await publish('refund', [2]);
       await eventually(() => expect(sorted(seen)).toEqual([1, 1, 2]));
       expect(await closeAndTakeRest()).toEqual([2]);
+    });
+
+    test('RabbitMQ gets an ack after a minute from a handler that asks for no slot', async () => {
+      const runs = new Runs();
+      @Controller()
+      class Desk {
+        @EventPattern<string>('order')
+        onOrder() {
+          return runs.run();
+        }
+      }
+      const { publish, closeAndTakeRest } = await start(automaticAcks, Desk, {
+        options: { compartments: { desk: {} } },
+      });
+      const timers = vi.spyOn(globalThis, 'setTimeout');
+      onTestFinished(() => timers.mockRestore());
+      await publish('order', [0, 1]);
+      await runs.reaches(2);
+      const [endFirstMinute] = timers.mock.calls.find(([, ms]) => ms === 60_000)!;
+      endFirstMinute();
+      expect(await closeAndTakeRest()).toEqual([1]);
     });
 
     test('RabbitMQ is consumed as Nest does it, in an application with no compartment', async () => {

@@ -104,7 +104,8 @@ export async function startOn(source: Source, type: any, setup?: Setup, given?: 
     });
   if (source === kafkaSource)
     return { ...app, address, arrived, emit: await kafkaEmitter(), client: undefined! };
-  const client = connect(address);
+  // A client's own `noAck` is about its replies.
+  const client = connect({ ...address, options: { ...address.options, noAck: true } });
   await client.connect();
   const emit = async (pattern: string, ids: number[]) => {
     const send = (id: number) => lastValueFrom(client.emit(pattern, { id }), { defaultValue: undefined });
