@@ -37,9 +37,8 @@ export class MessageServer implements ServerHooks, Receiver {
     const result = observeResult(handler, {
       run: (work) => job.run(work),
       settle: (outcome) => job.settle(outcome),
-      get mustFinish() {
-        return job.hasWaited;
-      },
+      // Nest ends it when a TCP connection closes, which our wait or our shutdown has made more likely.
+      mustFinish: () => job.hasWaited || this.phase !== 'open',
     });
     return isFirst ? delivery.toTransport(result) : result;
   }
@@ -136,6 +135,6 @@ function handleRequest(handler: () => unknown, delivery: Delivery): Promise<unkn
     // A transport within the process would otherwise carry its sender's job along.
     run: (work) => runInContext(undefined, work),
     settle: () => delivery.onRequestEnd(),
-    mustFinish: false,
+    mustFinish: () => false,
   });
 }

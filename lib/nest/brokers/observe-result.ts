@@ -5,7 +5,7 @@ export interface ResultObserver {
   run<T>(work: () => T): T;
   settle(outcome: 'returned' | 'failed'): void;
   /** Whether its Observable must run to its end, even if the transport has lost interest. */
-  readonly mustFinish: boolean;
+  mustFinish(): boolean;
 }
 
 /** Calls a handler and passes on its result, telling `observer` when its promise and its Observable have ended. */
@@ -36,11 +36,11 @@ function observeStream(source: Observable<unknown>, observer: ResultObserver): O
         complete: () => subscriber.complete(),
       }),
     );
-    return () => observer.mustFinish || subscription.unsubscribe();
+    return () => observer.mustFinish() || subscription.unsubscribe();
   });
   // Over TCP, Nest does not subscribe if the sender has gone.
   const unclaimed = setImmediate(() => {
-    if (!observer.mustFinish) return observer.settle('returned');
+    if (!observer.mustFinish()) return observer.settle('returned');
     // Shared, so that a transport which subscribes later does not run it again.
     observed = observed.pipe(shareReplay(1));
     stream.subscribe({ error: () => {} });

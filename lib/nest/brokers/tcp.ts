@@ -1,8 +1,10 @@
 import type { Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { onTcpSocket, type TcpServer } from '../internals/message-servers.js';
+import { markTcpEvents, onTcpSocket, stopListening, type TcpServer } from '../internals/message-servers.js';
 import { MAX_HELD_EVENTS, type Broker } from './broker.js';
 import { Delivery, type Receiver } from './delivery.js';
+
+type MessageLimit = Required<Pick<TcpServer, 'maxConcurrentMessages'>>;
 
 /** How long a sender gets to close its side. */
 const HANG_UP_MS = 1000;
@@ -16,7 +18,7 @@ class TcpDelivery extends Delivery {
 
   constructor(
     receiver: Receiver,
-    private readonly server: Required<TcpServer>,
+    private readonly server: MessageLimit,
     private readonly highestLimit: number,
   ) {
     super(receiver);
@@ -36,17 +38,18 @@ class TcpDelivery extends Delivery {
 export function tcp(server: TcpServer): Broker {
   const sockets = new Set<Socket>();
   const limit = server.maxConcurrentMessages;
+  markTcpEvents(server);
   onTcpSocket(server, (socket) => sockets.add(socket.once('close', () => sockets.delete(socket))));
 
   return {
     deliveryOf: (_context, receiver) =>
       limit === undefined
         ? undefined
-        : new TcpDelivery(receiver, server as Required<TcpServer>, limit + MAX_HELD_EVENTS),
+        : new TcpDelivery(receiver, server as MessageLimit, limit + MAX_HELD_EVENTS),
 
     /** Only our side of each connection is closed: the sender learns of it, and what it has sent is still read. */
     async stop(requestsEnded) {
-      server.unwrap().close();
+      stopListening(server);
       await requestsEnded();
       const closed = [...sockets].map(
         (socket) => new Promise((resolve) => socket.end().once('close', resolve)),

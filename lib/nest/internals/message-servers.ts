@@ -1,9 +1,12 @@
 // What Nest's servers keep to themselves, and we need in order to stop taking messages without closing them.
 import type { Server, Socket } from 'node:net';
-import { requireMembers } from './rpc-server.js';
+import { eventContexts, requireMembers } from './rpc-server.js';
 
 export interface TcpServer {
   unwrap(): Server;
+  /** With `retryAttempts`, it listens again after the server has closed. */
+  handleClose: () => unknown;
+  dispatchMessage?: (socket: unknown, packet: { id?: unknown }, pattern: unknown, context: object) => unknown;
   /** For each connection. Older versions of Nest have no such limit. */
   maxConcurrentMessages?: number;
 }
@@ -26,6 +29,22 @@ export function kafkaAutoCommits(server: KafkaServer): boolean {
 export function natsSubscriptions(server: NatsServer): () => NatsServer['subscriptions'] {
   requireMembers(server, ['subscriptions']);
   return () => server.subscriptions;
+}
+
+/** Where it has `dispatchMessage`, an event for a `@MessagePattern` does not pass `handleEvent`. */
+export function markTcpEvents(server: TcpServer): void {
+  const { dispatchMessage } = server;
+  if (dispatchMessage === undefined) return;
+  server.dispatchMessage = (socket, packet, pattern, context) => {
+    if (packet.id === undefined) eventContexts.add(context);
+    return dispatchMessage.call(server, socket, packet, pattern, context);
+  };
+}
+
+/** Accepts no more connections, and keeps those that are open. */
+export function stopListening(server: TcpServer): void {
+  server.handleClose = () => undefined;
+  server.unwrap().close();
 }
 
 /** Calls `listener` with each connection that the server accepts. */

@@ -17,9 +17,10 @@ interface Server {
   addHandler: (pattern: unknown, handler: Handler, isEventHandler?: boolean, extras?: object) => unknown;
   handleEvent: (pattern: unknown, packet: unknown, context: object, ...rest: unknown[]) => unknown;
   send: (replies: unknown, respond: (reply: unknown) => unknown) => unknown;
-  /** TCP only. It gives an event for a `@MessagePattern` to the handler without `handleEvent`. */
-  dispatchMessage?: (socket: unknown, packet: { id?: unknown }, pattern: unknown, context: object) => unknown;
 }
+
+/** The contexts of the events that are about to reach their first handler. */
+export const eventContexts = new WeakSet<object>();
 
 /** Stops start-up unless `target` has all these members. */
 export function requireMembers(target: object, names: string[]): void {
@@ -40,10 +41,9 @@ export function onRpcServer(modules: ModulesContainer, listener: (server: object
 
 /** Call it before Nest adds the server's handlers. */
 export function hookServer(target: object, hooks: ServerHooks): void {
-  requireMembers(target, ['addHandler', 'handleEvent', 'send']);
+  requireMembers(target, ['addHandler']);
   const server = target as Server;
-  const { addHandler, handleEvent, send, dispatchMessage } = server;
-  const eventContexts = new WeakSet<object>();
+  const { addHandler, handleEvent, send } = server;
   const laterHandlers = new WeakSet<Handler>();
 
   server.addHandler = (pattern, handler, isEventHandler = false, extras) => {
@@ -65,17 +65,14 @@ export function hookServer(target: object, hooks: ServerHooks): void {
     return addHandler.call(server, pattern, wrapper, isEventHandler, extras);
   };
 
+  // A custom transport need not extend Nest's `Server`.
+  if (!('getHandlerByPattern' in target)) return;
+  requireMembers(target, ['handleEvent', 'send']);
+
   server.handleEvent = (pattern, packet, context, ...rest) => {
     if (typeof context === 'object' && context !== null) eventContexts.add(context);
     return handleEvent.call(server, pattern, packet, context, ...rest);
   };
-
-  if (dispatchMessage !== undefined) {
-    server.dispatchMessage = (socket, packet, pattern, context) => {
-      if (packet.id === undefined) eventContexts.add(context);
-      return dispatchMessage.call(server, socket, packet, pattern, context);
-    };
-  }
 
   server.send = (replies, respond) =>
     send.call(server, replies, (reply) => {

@@ -236,7 +236,9 @@ export function events() {
 
     test('all run if they were sent over TCP before the shutdown, and later ones fail at the sender', async () => {
       const { Desk, pattern, runs, setup } = deskWith(tcp, 'handler', 2);
-      const { app, address, emit, arrived } = await startOn(tcp, Desk, setup);
+      const address: any = await tcp.address();
+      address.options.retryAttempts = 5;
+      const { app, emit, arrived } = await startOn(tcp, Desk, setup, address);
       await emit(pattern, range(3000));
       await arrived(100);
       const closed = app.close();
@@ -244,6 +246,7 @@ export function events() {
       runs.finishAll();
       await closed;
       expect(sorted(runs.ids)).toEqual(range(3000));
+      await expect(connect(address).connect()).rejects.toThrow('ECONNREFUSED');
     });
 
     test('go to a fallback when there is no room, and a timeout is logged', async () => {

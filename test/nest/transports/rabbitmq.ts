@@ -26,13 +26,13 @@ async function inspect({ options: { queue } }: any) {
     /** Those that no consumer holds. */
     hasReady: (count: number) =>
       eventually(async () => expect((await channel.checkQueue(queue)).messageCount).toBe(count)),
-    async publish(pattern: string, ids: number[]) {
+    publish: async (pattern: string, ids: number[]) => {
       for (const id of ids)
         channel.sendToQueue(queue, Buffer.from(JSON.stringify({ pattern, data: { id } })));
       await channel.waitForConfirms();
     },
     /** Takes what is left, once the application's consumer has gone. */
-    async takeRest() {
+    takeRest: async () => {
       await eventually(async () => expect((await channel.checkQueue(queue)).consumerCount).toBe(0));
       const ids: number[] = [];
       const { messageCount } = await channel.checkQueue(queue);
