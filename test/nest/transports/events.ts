@@ -89,7 +89,7 @@ function onEverySource(source: Source) {
         if (staysInBroker) await until('desk', { queued: 0 });
         runs.finishAll();
         await closed;
-        if (staysInBroker) expect(runs.ids).toHaveLength(2);
+        expect(runs.ids).toHaveLength(staysInBroker ? 2 : isKafka ? 4 : 500);
         if (isDurable) await startHybrid(Desk, address, setup);
         await eventually(() => expect(runs.ids.length).toBeGreaterThanOrEqual(500));
         expect([sorted(runs.ids), sorted(heads)]).toEqual([range(500), range(500)]);

@@ -59,7 +59,7 @@ async function start(source: Source, type: any, setup?: Setup, extra = {}) {
 const PATIENT = { options: { shutdownTimeout: '20s' } } as const;
 
 function withAcks(source: Source) {
-  describe(source.name, () => {
+  describe(`over ${source.name}`, () => {
     test.each([
       ['SIGTERM', 'handler'],
       ['SIGTERM', 'provider'],
@@ -83,8 +83,11 @@ function withAcks(source: Source) {
         const all = [...ran, ...(await takeRest())];
         expect(ran.length).toBeGreaterThanOrEqual(200);
         expect(ran.length).toBeLessThan(3000);
-        if (signal === 'SIGTERM') expect(sorted(all)).toEqual(range(3000));
-        else expect(new Set(all).size).toBeGreaterThanOrEqual(source.ack ? 3000 : 3000 - 25);
+        const { size } = new Set(all);
+        // A crash concerns only the 25 that were running.
+        const running = signal === 'SIGKILL' ? 25 : 0;
+        expect(3000 - size, 'lost').toBeLessThanOrEqual(source.ack ? 0 : running);
+        expect(all.length - size, 'run and still in the queue').toBeLessThanOrEqual(running);
       },
     );
 
@@ -206,7 +209,7 @@ function withAcks(source: Source) {
 }
 
 export function rabbitmqEvents() {
-  describe.skipIf(rabbitmq.isMissing)('a durable queue on', () => {
+  describe.skipIf(rabbitmq.isMissing)('a durable queue', () => {
     withAcks(automaticAcks);
     withAcks(manualAcks);
 
@@ -225,6 +228,7 @@ export function rabbitmqEvents() {
       await publish('order', [...range(100), ...range(10, -10), ...range(10_000)]);
       await until('desk', { active: 10, queued: 9990 });
       await hasReady(110);
+      expect(runs.started).toBe(10);
     });
 
     test('RabbitMQ keeps the backlog of a second provider, behind one that has room', async () => {

@@ -34,11 +34,14 @@ export class Runs extends Work {
 export const kafkaSource: Source = {
   name: 'Kafka',
   server: kafka,
-  address: async () => ({
+  address: async (groupId = randomUUID()) => ({
     transport: Transport.KAFKA,
     options: {
       client: { brokers: [(await kafka.ready()).url], logLevel: logLevel.NOTHING },
-      consumer: { groupId: randomUUID(), maxWaitTimeInMs: 20, heartbeatInterval: 100, sessionTimeout: 6000 },
+      // Nest 11 writes its suffix into this object, which would put a second start in another group.
+      get consumer() {
+        return { groupId, maxWaitTimeInMs: 20, heartbeatInterval: 100, sessionTimeout: 4000 };
+      },
       producer: { createPartitioner: Partitioners.DefaultPartitioner },
       subscribe: { fromBeginning: true },
       run: { partitionsConsumedConcurrently: 4 },

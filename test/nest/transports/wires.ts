@@ -107,7 +107,9 @@ function messageWire(name: string, address: () => Promise<object>, server?: Wire
     handler: (pattern: Name) => MessagePattern(pattern),
     async start(type: Type, setup?: Setup) {
       const options = await address();
-      const app = await startHybrid(type, options, setup);
+      // Time for the last reply: Nest 11 throws if RabbitMQ has not confirmed it when the channel closes.
+      const patient = { ...setup, options: { shutdownTimeout: 2000, ...setup?.options } };
+      const app = await startHybrid(type, options, patient);
       const shared = connect(options);
       // NATS and Redis confirm a subscription later than Nest says that it listens.
       if (!isTcp) await shared.connect();
