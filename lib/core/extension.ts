@@ -14,14 +14,17 @@ import { describeValue } from './util/describe-value.js';
 import type { RateLimitedLog } from './util/log.js';
 
 export type { ActivePermit, CallOrigin, Observer };
+export { buildCall, submit };
 export {
   currentContext,
   extendContext,
   runInContext,
   type CallContext,
   type CallGroup,
+  type EnclosingCall,
+  type NestedCall,
 } from './admission/call-context.js';
-export { FieldGroup, Job, type JobSource } from './admission/groups.js';
+export { currentJob, EMPTY_CONTEXT, FieldGroup, Job, type JobSource } from './admission/groups.js';
 export { compartmentOfWaitTimeout } from './admission/waiter.js';
 
 const handOver = (permit: ActivePermit): ActivePermit => permit;
@@ -33,6 +36,14 @@ export function takePermit(
   origin: CallOrigin | undefined,
 ): ActivePermit | Promise<ActivePermit> {
   return submit(node, buildCall(node, options, origin), handOver, false);
+}
+
+/** For a call that has just started: whether it was let past a limit, to undo a cycle. */
+export function isOverLimit({ node, call }: ActivePermit): boolean {
+  return node.lineage.some(
+    ({ limits: { depth, slots } }) =>
+      depth >= call.sharedLevels && slots.enforces && slots.active > slots.limit,
+  );
 }
 
 /** Throws unless `value` is a compartment, from either copy of the library. */

@@ -2,7 +2,7 @@ import { either, SignalCancellation, type Cancellation } from '../util/cancellat
 import { checkCallOptions, toPartitionKey } from '../config/call-options.js';
 import { NORMAL, PRIORITIES, type Waiting } from '../model/call.js';
 import type { CallOptions } from '../model/options.js';
-import { currentContext, type EnclosingCall, type NestedCall } from './call-context.js';
+import { currentContext, type CallContext, type EnclosingCall, type NestedCall } from './call-context.js';
 import type { CompartmentNode } from './node.js';
 
 /** What the library itself knows of a call, beside the user's options. */
@@ -13,6 +13,8 @@ export interface CallOrigin {
   isItem?: boolean;
   /** A refusal loses nothing, so it waits as a request does even inside an event. */
   hasFallback?: boolean;
+  /** It shares no slot with the calls around it. */
+  needsOwnSlot?: boolean;
   /** As the call option, which comes first. */
   inherit?: boolean | undefined;
   /** The permits of the decorators above this one on the same method. */
@@ -46,19 +48,25 @@ function complete(node: CompartmentNode, options: CallOptions, origin: CallOrigi
   checkCallOptions(options);
   const { priority, weight = 1, cost = 1, signal } = options;
   const context = currentContext();
-  const inherited = (options.inherit ?? origin.inherit ?? node.settings.inherit) ? context : undefined;
   const group = context?.group?.isOpen ? context.group : undefined;
-  const waitingInGroup = origin.hasFallback ? undefined : group?.waitingIn(node);
-  const waiting: Waiting =
-    waitingInGroup && waitingInGroup !== 'bounded' ? waitingInGroup : origin.isItem ? 'item' : 'bounded';
+  const inGroup = group?.waitingIn(node) ?? 'bounded';
+  const isJob = inGroup === 'job';
+  const isBounded = inGroup === 'bounded' || (isJob && origin.hasFallback === true);
+  const waiting: Waiting = isBounded ? (origin.isItem ? 'item' : 'bounded') : inGroup;
 
   const around = context?.permits ?? NO_CALLS;
   const stacked = origin.stacked ?? NO_CALLS;
   const isNested = around.length + stacked.length > 0;
-  const shared = isNested ? findShared(node, stacked, around) : undefined;
+  const shared = isNested && !origin.needsOwnSlot ? findShared(node, stacked, around) : undefined;
   const holders = isNested ? [...around, ...stacked].filter(isHeldByGroup) : NO_CALLS;
+  const inherits = options.inherit ?? origin.inherit ?? node.settings.inherit;
+  const outer =
+    inherits && (options.partition == null || priority === undefined)
+      ? (stacked.at(-1)?.call ?? context)
+      : undefined;
+  const inherited = isJob && outer !== undefined ? inheritInJob(node, outer) : outer;
   const call: NestedCall = {
-    partition: options.partition == null ? inherited?.partition : partitionOf(node, options, waiting),
+    partition: options.partition == null ? inherited?.partition : partitionOf(node, options, isJob),
     priorityIndex:
       priority === undefined ? (inherited?.priorityIndex ?? NORMAL) : PRIORITIES.indexOf(priority),
     weight,
@@ -73,7 +81,23 @@ function complete(node: CompartmentNode, options: CallOptions, origin: CallOrigi
     holders,
     group,
   };
-  return waiting === 'job' ? cutToFit(node, call) : call;
+  // No fallback stands in for a call that is too large, so a job that has one must run too.
+  return isJob && node.limits.canNeverFit(call)
+    ? cutToFit(node, { ...call, waiting: 'job', isInner: holders.length > 0 })
+    : call;
+}
+
+type Inherited = Pick<CallContext, 'partition' | 'priorityIndex'>;
+
+/** Reading the tenant may run the `classify` of the request that emitted the event, whose mistake must not lose it. */
+function inheritInJob(node: CompartmentNode, outer: Inherited): Inherited | undefined {
+  try {
+    return { partition: outer.partition, priorityIndex: outer.priorityIndex };
+  } catch (error) {
+    const message = `An event or job in '${node.name}' cannot be classified, so it runs in the shared partition.`;
+    node.context.log.write('warn', message, (error as Error).message);
+    return undefined;
+  }
 }
 
 /** A job that could never fit takes all that there is, so that it runs alone. */
@@ -86,15 +110,11 @@ export function cutToFit(node: CompartmentNode, call: NestedCall): NestedCall {
   return { ...call, weight: Math.min(call.weight, node.limits.maxWeight(call)) };
 }
 
-function partitionOf(
-  node: CompartmentNode,
-  { partition }: CallOptions,
-  waiting: Waiting,
-): string | undefined {
+function partitionOf(node: CompartmentNode, { partition }: CallOptions, isJob: boolean): string | undefined {
   try {
     return toPartitionKey(partition);
   } catch (error) {
-    if (waiting !== 'job') throw error;
+    if (!isJob) throw error;
     const message = `An event or job in '${node.name}' has an invalid tenant key, so it runs in the shared partition.`;
     node.context.log.write('warn', message, (error as Error).message);
     return undefined;

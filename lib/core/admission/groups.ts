@@ -4,17 +4,27 @@ import {
   currentContext,
   extendContext,
   runInContext,
+  type CallContext,
   type CallGroup,
   type EnclosingCall,
 } from './call-context.js';
 import type { CompartmentNode } from './node.js';
+
+/** The context of work that no call is around. */
+export const EMPTY_CONTEXT: CallContext = {
+  partition: undefined,
+  priorityIndex: NORMAL,
+  permits: [],
+  group: undefined,
+  inRequest: false,
+};
 
 /** What a job tells its source. */
 export interface JobSource {
   /** Ends the wait of the job's calls, which then reject with its reason. */
   readonly cancellation?: Cancellation | undefined;
   /** One of its calls has to wait, where a request could have waited `maxWaitMs`. */
-  onWait?(maxWaitMs: number): void;
+  onWait?(maxWaitMs: number, isWaiting: () => boolean): void;
   /** One of its calls is about to run. */
   onStart?(): void;
 }
@@ -32,18 +42,19 @@ export class Job implements CallGroup {
 
   /** Runs `work` as part of this job, with nothing from the call around it. */
   run<T>(work: () => T): T {
-    return runInContext(
-      { partition: undefined, priorityIndex: NORMAL, permits: [], group: this, inRequest: false },
-      work,
-    );
+    return runInContext({ ...EMPTY_CONTEXT, group: this }, work);
   }
 
   /** Runs `work` as part of this job, which takes the tenant, the priority and the slots of the call around it. */
   runNested<T>(work: () => T): T {
-    const outer = currentContext();
-    return outer === undefined
-      ? this.run(work)
-      : runInContext(extendContext(outer, { group: this, inRequest: false }), work);
+    const outer = currentContext() ?? EMPTY_CONTEXT;
+    return runInContext(extendContext(outer, { group: this, inRequest: false }), work);
+  }
+
+  /** As `runNested`, without the slots: the call around it does not wait for it, and may start many. */
+  runDetached<T>(work: () => T): T {
+    const outer = currentContext() ?? EMPTY_CONTEXT;
+    return runInContext(extendContext(outer, { group: this, inRequest: false, permits: [] }), work);
   }
 
   end(): void {
@@ -54,8 +65,8 @@ export class Job implements CallGroup {
     return 'job';
   }
 
-  onWait(maxWaitMs: number): void {
-    this.source.onWait?.(maxWaitMs);
+  onWait(maxWaitMs: number, isWaiting: () => boolean): void {
+    this.source.onWait?.(maxWaitMs, isWaiting);
   }
 
   onStart(): void {
@@ -63,19 +74,40 @@ export class Job implements CallGroup {
   }
 }
 
-/** The many calls of one request, such as a query's fields. Once one has had a slot, the rest there wait their turn. */
+/** The job that the present code is part of. */
+export function currentJob(): Job | undefined {
+  const group = currentContext()?.group;
+  return group instanceof Job && group.isOpen ? group : undefined;
+}
+
+/** The many calls of one request, such as a query's fields. While one holds a slot, the rest there wait their turn. */
 export class FieldGroup implements CallGroup {
   readonly isOpen = true;
   readonly acquired = new Set<EnclosingCall>();
-  private readonly admittedIn = new Set<CompartmentNode>();
+  /** By compartment, ancestors included. Those that have ended are dropped when they are met. */
+  private readonly taken = new Map<CompartmentNode, EnclosingCall[]>();
 
   constructor(readonly cancellation: Cancellation | undefined) {}
 
   waitingIn(node: CompartmentNode): Waiting {
-    return this.admittedIn.has(node) ? 'field' : 'bounded';
+    for (const level of node.lineage) {
+      if (this.runningIn(level).length > 0) return 'field';
+      // Other requests have filled it, whatever this one holds further up.
+      if (level.limits.slots.isFull) break;
+    }
+    return 'bounded';
   }
 
-  onStart(node: CompartmentNode): void {
-    this.admittedIn.add(node);
+  onTake(permit: EnclosingCall): void {
+    for (const level of permit.node.lineage) {
+      if (!this.taken.has(level)) this.taken.set(level, []);
+      this.runningIn(level).push(permit);
+    }
+  }
+
+  private runningIn(level: CompartmentNode): EnclosingCall[] {
+    const permits = this.taken.get(level) ?? [];
+    while (permits.at(-1)?.holdsSlots === false) permits.pop();
+    return permits;
   }
 }

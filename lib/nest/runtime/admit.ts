@@ -1,14 +1,11 @@
-import type { ExecutionContext } from '@nestjs/common';
 import { either, SignalCancellation, type Cancellation } from '../../core/util/cancellation.js';
-import { BulkheadConfigError } from '../../core/model/config-error.js';
 import { isRejection } from '../../core/model/exceptions.js';
 import { isThenable } from '../../core/util/promises.js';
 import type { CallOptions } from '../../core/model/options.js';
 import { takePermit, type ActivePermit } from '../../core/extension.js';
-import { describeValue } from '../../core/util/describe-value.js';
-import type { Classifier, Fallback } from '../options.js';
+import type { Fallback } from '../options.js';
 import { Permits } from './permits.js';
-import type { Plan, Step } from './plan.js';
+import type { Step } from './plan.js';
 
 /** Why a call did not get its permits, and the fallback that stands in for it, if one does. */
 export class Refusal {
@@ -18,6 +15,8 @@ export class Refusal {
   constructor(
     readonly error: unknown,
     step: Step,
+    /** What `classify` gave for the refused step and those above it. */
+    readonly classified: CallOptions[] = [],
   ) {
     this.fallback = isRejection(error) && error.reason !== 'too-large' ? step.fallback : undefined;
     this.fallbackStatus = step.fallbackStatus;
@@ -26,35 +25,14 @@ export class Refusal {
 
 export type AdmitResult = Permits | Refusal;
 
-/** Each step's call options; undefined when nothing classifies. `context` is built only if something does. */
-export function classify(
-  plan: Plan,
-  routed: boolean,
-  context: () => ExecutionContext,
-): CallOptions[] | undefined {
-  const ofModule = routed ? plan.classify : undefined;
-  if (ofModule === undefined && plan.steps.every((step) => step.classify === undefined)) return undefined;
-  const built = context();
-  const ask = (classifier: Classifier): CallOptions => {
-    const options = classifier(built) ?? {};
-    if (typeof options === 'object' && !isThenable(options)) return options;
-    throw new BulkheadConfigError(
-      `classify for ${plan.type.name}.${plan.method.key} returned ${describeValue(options)}. ` +
-        'Return { partition, priority, weight, cost } synchronously; look things up in a guard.',
-    );
-  };
-  const common = ofModule === undefined ? {} : ask(ofModule);
-  return plan.steps.map((step) =>
-    step.classify === undefined ? common : { ...common, ...ask(step.classify) },
-  );
-}
-
 /** Takes a permit for each step: synchronously while there is room. It never throws or rejects. */
 export function admit(
   steps: Step[],
   options: CallOptions[] | undefined,
   caller: Cancellation | undefined,
   isRequest: boolean,
+  /** A refusal loses nothing, even with no fallback. */
+  maySkip = false,
   permits = new Permits(),
 ): AdmitResult | Promise<AdmitResult> {
   const held = permits.all;
@@ -70,17 +48,17 @@ export function admit(
       attempt = takePermit(step.compartment, options?.[held.length], {
         cancellation,
         isRequest,
-        hasFallback: step.fallback !== undefined,
+        hasFallback: maySkip || step.fallback !== undefined,
         inherit: step.inherit,
         stacked: held,
       });
     } catch (error) {
-      return refuse(permits, step, error);
+      return refuse(permits, step, options, error);
     }
     if (isThenable(attempt)) {
       return attempt.then(
-        (permit) => (held.push(permit), admit(steps, options, caller, isRequest, permits)),
-        (error: unknown) => refuse(permits, step, error),
+        (permit) => (held.push(permit), admit(steps, options, caller, isRequest, maySkip, permits)),
+        (error: unknown) => refuse(permits, step, options, error),
       );
     }
     held.push(attempt);
@@ -88,7 +66,8 @@ export function admit(
   return permits;
 }
 
-function refuse(permits: Permits, step: Step, error: unknown): Refusal {
+function refuse(permits: Permits, step: Step, options: CallOptions[] | undefined, error: unknown): Refusal {
+  const classified = options?.slice(0, permits.all.length + 1);
   permits.discard();
-  return new Refusal(error, step);
+  return new Refusal(error, step, classified);
 }

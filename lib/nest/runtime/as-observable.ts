@@ -9,10 +9,7 @@ import type { Permits } from './permits.js';
 import { runAndSettle, settleValue } from './run-and-settle.js';
 
 /** A cold Observable: each subscription is admitted by itself, calls the method, and holds its slot until it ends. */
-export function asObservable(
-  invocation: Invocation,
-  _produce?: (permits: Permits) => unknown,
-): Observable<unknown> {
+export function asObservable(invocation: Invocation): Observable<unknown> {
   return admitEach(invocation, (permits) => runAndSettle(invocation, permits, settleAnyValue));
 }
 

@@ -1,14 +1,60 @@
 import type { Type } from '@nestjs/common';
+import { currentContext } from '../../core/extension.js';
+import { classDeclarations, guardedMethodsOf } from '../decorators/class-methods.js';
+import { watchEmitters } from '../internals/event-emitter.js';
+import { jobKindsOf } from '../jobs/job-methods.js';
 import type { ModuleSettings } from '../options.js';
-import { methodsOf } from '../reflection.js';
+import { methodsOf, type Method } from '../reflection.js';
+import { graphql } from '../transports/graphql.js';
+import { rpc } from '../transports/rpc.js';
 import { isHandler } from '../transports/transports.js';
 
-/** The methods, by class, that are wrapped whether or not they are guarded, to give the calls inside them a context. */
-export function findEntryPoints(classes: Type[], { classify }: ModuleSettings): Map<Type, Set<string>> {
-  const entries = classes.map((type): [Type, Set<string>] => {
-    const handlers =
-      classify === undefined ? [] : [...methodsOf(type)].filter(([, method]) => isHandler(method));
-    return [type, new Set(handlers.map(([key]) => key))];
+const besideListeners = new WeakSet<Type>();
+
+/** Whether the class is in an application with `@OnEvent` listeners, which must know if a request is waiting for them. */
+export const mayEmit = (type: Type): boolean => besideListeners.has(type);
+
+/**
+ * The methods, by class, that are wrapped whether or not they are guarded, to give the calls inside them a context.
+ * An application with no tenants, events, jobs or resolvers has none.
+ */
+export function findEntryPoints(classes: Type[], settings: ModuleSettings): Map<Type, Set<string>> {
+  const methods = [...new Set(classes)].flatMap((type) =>
+    [...methodsOf(type)].map(([key, method]) => ({ type, key, method, kinds: jobKindsOf(type, key) })),
+  );
+  if (methods.some(({ kinds }) => kinds.includes('emitter'))) {
+    watchEmitters(classes);
+    for (const type of classes) besideListeners.add(type);
+  }
+  const hasContexts =
+    namesTenants(settings, classes) ||
+    currentContext() !== undefined ||
+    methods.some(({ method, kinds }) => kinds.length > 0 || formsGroups(method));
+  const entryPoints = new Map<Type, Set<string>>();
+  for (const { type, key, method, kinds } of hasContexts ? methods : []) {
+    // GraphQL calls `__resolveType` with other arguments than a resolver's.
+    if (kinds.length > 0 || (isHandler(method) && key !== '__resolveType'))
+      entryPoints.set(type, (entryPoints.get(type) ?? new Set()).add(key));
+  }
+  return entryPoints;
+}
+
+const formsGroups = (method: Method): boolean => rpc.handles(method) || graphql.handles(method);
+
+function namesTenants(settings: ModuleSettings, classes: Type[]): boolean {
+  const declared = classes.flatMap((type) => [
+    ...classDeclarations(type),
+    ...guardedMethodsOf(type).flatMap(({ declarations }) => declarations),
+  ]);
+  const all = [
+    settings,
+    settings.defaults,
+    ...settings.compartments.values(),
+    ...settings.endpoints.values(),
+    ...declared,
+  ];
+  return all.some((options) => {
+    const { classify, partitions, reentrant } = Object(options) as Record<string, unknown>;
+    return Boolean(classify ?? partitions ?? reentrant);
   });
-  return new Map(entries.filter(([, keys]) => keys.size > 0));
 }

@@ -1,12 +1,22 @@
 import type { ExecutionContext } from '@nestjs/common';
-import { ExecutionContextHost } from '@nestjs/core/helpers/execution-context-host.js';
+import { currentContext, runInContext } from '../../core/extension.js';
 import { either, type Cancellation } from '../../core/util/cancellation.js';
+import { HandlerContext } from '../handler-context.js';
 import type { Method } from '../reflection.js';
 import { isBulkheadError } from '../transports/errors.js';
 import type { BulkheadError, Caller } from '../transports/transport.js';
-import { admit, classify, type Refusal, type AdmitResult } from './admit.js';
+import { admit, type Refusal, type AdmitResult } from './admit.js';
+import { classify } from './classify.js';
+import { callerContext, fallbackContext, followInContext, withStreamsInContext } from './contexts.js';
 import type { Permits } from './permits.js';
 import type { Plan } from './plan.js';
+
+/** What a call of a listener, a processor or a scheduled method needs of its admission. */
+export interface JobCall {
+  /** It is refused as a request is, since its next turn will come. */
+  readonly maySkip: boolean;
+  onMethodStart(): void;
+}
 
 /** One call of a guarded method. */
 export class Invocation {
@@ -16,29 +26,30 @@ export class Invocation {
     private readonly args: unknown[],
     /** Undefined when code called the method directly. */
     readonly caller: Caller | undefined,
+    private readonly job?: JobCall,
   ) {}
 
   /** Throws what `classify` throws. */
   admit(cancellation?: Cancellation): AdmitResult | Promise<AdmitResult> {
-    const { plan, caller } = this;
-    const options = classify(plan, caller !== undefined, () => this.context());
-    return admit(
-      plan.steps,
-      options,
-      either(caller?.cancellation, cancellation),
-      caller !== undefined && !caller.isEvent,
-    );
+    // Not the present context: an interceptor asks from that of whoever opened the server or the socket.
+    const context = this.caller === undefined ? currentContext() : callerContext(this.caller);
+    return context === currentContext()
+      ? this.takePermits(cancellation)
+      : runInContext(context, () => this.takePermits(cancellation));
   }
 
   callMethod(permits: Permits): unknown {
     const { plan, args } = this;
     for (const index of plan.signalParameters) args[index] = permits.signal;
     this.caller?.onStart?.();
-    return permits.around(() => plan.method.original.apply(this.instance, args));
+    this.job?.onMethodStart();
+    return permits.around(() =>
+      plan.method.original.apply(this.instance, this.caller ? withStreamsInContext(args) : args),
+    );
   }
 
   /** Returns what the fallback returns. With no fallback, throws. */
-  callFallback({ fallback, fallbackStatus, error }: Refusal): unknown {
+  callFallback({ fallback, fallbackStatus, error, classified }: Refusal): unknown {
     if (fallback === undefined) throw this.forCaller(error);
     const { plan, instance, caller } = this;
     const args = [...this.args];
@@ -49,7 +60,10 @@ export class Invocation {
     let answer: unknown;
     caller?.beforeFallback?.(error as BulkheadError, fallbackStatus);
     try {
-      return (answer = standIn.call(instance, ...args, error));
+      const context = fallbackContext(classified);
+      const call = (): unknown => standIn.call(instance, ...args, error);
+      const isSubscribed = caller !== undefined || plan.returns === 'observable';
+      return (answer = isSubscribed ? followInContext(context, call) : runInContext(context, call));
     } finally {
       caller?.onFallback?.(error as BulkheadError, answer);
     }
@@ -60,12 +74,21 @@ export class Invocation {
     return this.caller !== undefined && isBulkheadError(error) ? this.caller.translate(error) : error;
   }
 
+  private takePermits(cancellation: Cancellation | undefined): AdmitResult | Promise<AdmitResult> {
+    const { plan, caller } = this;
+    return admit(
+      plan.steps,
+      classify(plan, caller !== undefined, () => this.context()),
+      either(caller?.cancellation, cancellation),
+      caller !== undefined && !caller.isEvent,
+      this.job?.maySkip,
+    );
+  }
+
   private context(): ExecutionContext {
     const { type, method } = this.plan;
     const handler: Method = type.prototype[method.key];
     if (this.caller !== undefined) return this.caller.context(type, handler);
-    const context = new ExecutionContextHost(this.args, type, handler);
-    context.setType('provider');
-    return context;
+    return new HandlerContext('provider', this.args, type, handler);
   }
 }

@@ -1,5 +1,8 @@
 import type { Socket } from 'node:net';
 import { IntrinsicException } from '@nestjs/common';
+import type { ModuleRef } from '@nestjs/core';
+import { fieldsOf } from '../jobs/request-fields.js';
+import type { Method } from '../reflection.js';
 import { Disconnect, SOCKET_CLOSE } from './disconnect.js';
 import { detailsOf, translation } from './errors.js';
 import type { BulkheadError, Transport } from './transport.js';
@@ -11,6 +14,21 @@ function translate(error: BulkheadError): Error {
   return translation(error, () =>
     Object.assign(new IntrinsicException(error.message), { extensions: detailsOf(error) }),
   );
+}
+
+export const isFieldResolver = (method: Method): boolean =>
+  Reflect.hasMetadata('graphql:resolve_property', method);
+
+/** By default Nest runs no filters for field resolvers, and so not the one that translates our errors. */
+export function filtersFields(moduleRef: ModuleRef): boolean {
+  try {
+    const options = moduleRef.get<{ fieldResolverEnhancers?: string[] }>('GqlModuleOptions', {
+      strict: false,
+    });
+    return options.fieldResolverEnhancers?.includes('filters') === true;
+  } catch {
+    return false;
+  }
 }
 
 /** Queries, mutations, field resolvers and the start of a subscription. */
@@ -25,8 +43,10 @@ export const graphql: Transport = {
     // GraphQL's context comes before `info`, also for a reference resolver, which has no `args`.
     const shared = context.getArgs().at(-2) as { req?: { socket?: Socket } } | undefined;
     const socket = shared?.req?.socket;
+    const cancellation = typeof socket?.off === 'function' ? new Disconnect(socket, SOCKET_CLOSE) : undefined;
     return {
-      cancellation: typeof socket?.off === 'function' ? new Disconnect(socket, SOCKET_CLOSE) : undefined,
+      cancellation,
+      group: fieldsOf(context.getArgs().at(-1), cancellation),
       context: () => context,
       translate,
     };
