@@ -1,6 +1,6 @@
 import type { Compartment } from '../core/compartment.js';
 import { BulkheadConfigError } from '../core/model/config-error.js';
-import { checkCompartment, type ActivePermit } from '../core/extension.js';
+import { checkCompartment, currentContext, type ActivePermit } from '../core/extension.js';
 import type { CallOptions } from '../core/model/options.js';
 import type { Permit } from '../core/model/permit.js';
 import { checkIn, within, type OpenTransaction } from './check-in.js';
@@ -8,6 +8,7 @@ import type { Checkout, Driver } from './driver.js';
 import { mySqlDriver, type MySqlPool } from './mysql.js';
 import { watchForOverbooking } from './overbooking.js';
 import { postgresDriver, type PostgresPool } from './postgres.js';
+import { useInGroup } from './use-in-group.js';
 
 /** Long enough for a rollback, so that a retry finds the slot free; too short to undo a driver's query timeout. */
 const LONGEST_ERROR_DELAY_MS = 250;
@@ -30,14 +31,20 @@ export class ConnectionBulkhead<Connection> {
    * Once `work` has ended, what it was lent refuses queries.
    */
   use<T>(work: (connection: Connection, permit: Permit) => T, call?: CallOptions): Promise<Awaited<T>> {
-    return this.compartment.execute((permit) => this.lend(work, permit as ActivePermit), call);
+    const { compartment, driver } = this;
+    const lend = (permit: Permit, checkout = driver.checkOut()): Promise<T> =>
+      this.lend(work, permit as ActivePermit, checkout);
+    return currentContext()?.group?.isOpen
+      ? (useInGroup(compartment, driver, call, lend) as Promise<Awaited<T>>)
+      : compartment.execute(lend, call);
   }
 
   private async lend<T>(
     work: (connection: Connection, permit: Permit) => T,
     permit: ActivePermit,
+    checkingOut: Promise<Checkout<Connection>>,
   ): Promise<T> {
-    const checkout = await this.driver.checkOut();
+    const checkout = await checkingOut;
     let result: T;
     try {
       // Connecting takes time, and the caller may have been told meanwhile that the call failed.
