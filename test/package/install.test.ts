@@ -82,6 +82,36 @@ async function createApp(name: string, type: string, major: number, source: stri
   return app;
 }
 
+it(
+  'npm installs it where Nest 11 is only a dependency of a dependency',
+  { timeout: 10 * MINUTES },
+  async () => {
+    const [framework, app] = [join(folder, 'framework'), join(folder, 'on-framework')];
+    await Promise.all([mkdir(framework), mkdir(app)]);
+    const dependencies = {
+      '@nestjs/common': '11',
+      '@nestjs/core': '11',
+      '@nestjs/graphql': '13.1',
+      graphql: '16',
+      rxjs: '7',
+      'reflect-metadata': '0.2',
+    };
+    await writeFile(
+      join(framework, 'package.json'),
+      JSON.stringify({ name: 'framework', version: '1.0.0', dependencies }),
+    );
+    await run(framework, 'npm', 'pack');
+    await writeFile(join(app, 'package.json'), '{}');
+    for (const source of [join(framework, 'framework-1.0.0.tgz'), sources.tarball])
+      await run(app, 'npm', 'install', '--prefer-offline', '--package-lock-only', source);
+    const { packages } = JSON.parse(await readFile(join(app, 'package-lock.json'), 'utf8'));
+    expect(Object.keys(packages).filter((path) => path.endsWith('@nestjs/core'))).toEqual([
+      'node_modules/@nestjs/core',
+    ]);
+    expect(packages['node_modules/@nestjs/core'].version).toMatch(/^11\./);
+  },
+);
+
 describe('installed with no optional peer', { timeout: 10 * MINUTES }, () => {
   const expected = { statuses: [200, 503], retryAfter: '1', admitted: 1 };
 
