@@ -81,6 +81,16 @@ describe('an instance made with new', () => {
     expect(await peakOf(() => new Service().call())).toBe(2);
   });
 
+  it('is guarded beside an application that failed to start', async () => {
+    const { Service, peakOf } = serviceWith('payment');
+    const useFactory = async () => (await settle(), Promise.reject(new Error('no database')));
+    await expect(startApp({ providers: [{ provide: 'database', useFactory }] })).rejects.toThrow(
+      'no database',
+    );
+    await startApp({ options: paymentOfTwo });
+    expect(await peakOf(() => new Service().call())).toBe(2);
+  });
+
   it('is guarded when its method is passed as a callback', async () => {
     const { Service, peakOf } = serviceWith('payment');
     const { app } = await startApp({ providers: [Service], options: paymentOfTwo });

@@ -18,7 +18,7 @@ import { prepareHttpErrors } from '../internals/http-exceptions.js';
 import { checkPipesPatch } from '../internals/pipes-patch.js';
 import { moduleSchema, type BulkheadModuleOptions } from '../options.js';
 import { classOf } from '../reflection.js';
-import { bindInstance, removeApplication } from '../runtime/applications.js';
+import { addApplication, bindInstance, removeApplication } from '../runtime/applications.js';
 import type { BulkheadRuntime } from '../runtime/bulkhead-runtime.js';
 import { ChangeLog } from '../runtime/change-log.js';
 import { findEntryPoints } from '../runtime/entry-points.js';
@@ -45,21 +45,13 @@ export class Startup {
 
   /** Only the first call starts anything. `provided` is what a test has put in the place of our registry. */
   start(provided?: BulkheadRegistry): Promise<BulkheadRegistry> {
-    const begin = async (): Promise<BulkheadRegistry> => {
-      // A mock cannot admit calls.
-      const registry = this.plan(provided?.tree?.nodes instanceof Map ? provided : undefined);
-      this.checkInjectedNames();
-      await this.connect();
-      return registry;
-    };
-    return (this.started ??= begin().catch((error: unknown) => {
-      removeApplication(this.runtime);
-      throw error;
-    }));
+    return (this.started ??= this.startOnce(provided));
   }
 
   plan(provided?: BulkheadRegistry): BulkheadRegistry {
     const { container } = this;
+    // Until it has started, so that an application with a mistake never guards other instances.
+    removeApplication(this.runtime);
     const settings = parseOptions(moduleSchema, this.options, '');
     const { defaults, leaseStore, shutdownTimeout, enabled } = this.options;
     // Compartments come afterwards, since a decorator may supply the parent that an entry names.
@@ -73,6 +65,7 @@ export class Startup {
     this.wrappedClasses = [...endpoints.keys(), ...entryPoints.keys()];
     this.planner.planAtStartup([...container.knownClasses.filter(needsPlan), ...this.wrappedClasses]);
     this.runtime.start(this.planner);
+    addApplication(this.runtime);
     this.bindInstances();
     return registry;
   }
@@ -105,6 +98,14 @@ export class Startup {
   check(instance: object): void {
     this.planner.checkFallbacks(instance);
     refuseFunctionProperties(instance);
+  }
+
+  private async startOnce(provided?: BulkheadRegistry): Promise<BulkheadRegistry> {
+    // A mock cannot admit calls.
+    const registry = this.plan(provided?.tree?.nodes instanceof Map ? provided : undefined);
+    this.checkInjectedNames();
+    await this.connect();
+    return registry;
   }
 
   /** Start-up has seen no lazy class, so every compartment is made injectable, and no other name. */

@@ -7,10 +7,14 @@ import { injectedTokens } from './injected-tokens.js';
 type Module = NonNullable<ReturnType<ModulesContainer['get']>>;
 type Wrapper = NonNullable<ReturnType<Module['providers']['get']>>;
 
-const instancesOf = (wrapper: Wrapper): unknown[] => [
-  wrapper.instance,
-  ...wrapper.getStaticTransientInstances().map((held) => held?.instance),
-];
+function instancesOf(wrapper: Wrapper): unknown[] {
+  try {
+    return [wrapper.instance, ...wrapper.getStaticTransientInstances().map((held) => held?.instance)];
+  } catch {
+    // Nest 11.0 throws for a provider whose constructor has thrown.
+    return [];
+  }
+}
 
 /** What we need of Nest's container. `DiscoveryService` lists no guards, pipes or interceptors, so it is read directly. */
 export class Container {
