@@ -137,3 +137,18 @@ test('a removed limit does not act on the calls that were running', async () => 
   await call.finish();
   expect(c.status().limit).toBe(10);
 });
+
+test("a child's waiters still start after its idle parent was changed while a nested call waited", async () => {
+  const { top, child } = family({
+    top: { reentrant: true },
+    child: { parent: 'top', maxConcurrentCalls: 1, maxWaitDuration: '1s' },
+  });
+  const first = hold(child);
+  await hold(child).abort();
+  const nested = await top.execute(() => [hold(child)]);
+  top.configure({ maxConcurrentCalls: 30 });
+  const later = hold(child);
+  await first.finish();
+  await nested[0]!.finish();
+  expect(later.state).toBe('running');
+});

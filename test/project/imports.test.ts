@@ -7,35 +7,74 @@ const files = readdirSync('lib', { recursive: true, encoding: 'utf8' })
   .filter((file) => file.endsWith('.ts'))
   .map((file) => join('lib', file));
 
-const importsOf = (source: string) => ts.preProcessFile(source).importedFiles.map(({ fileName }) => fileName);
 const resolveFrom = (file: string, specifier: string) =>
   join(dirname(file), specifier).replace(/\.js$/, '.ts');
-const layerOf = (file: string) => relative('lib', file).split(sep)[0]!;
 const packageOf = (specifier: string) => /^(@[^/]+\/)?[^/]+/.exec(specifier)![0];
 
-/** The folders that a folder may import, beside itself. */
-const mayImport = (layer: string) => ({ core: [], nest: ['core'], cli: ['core', 'routing'] })[layer];
+/** Type imports included. */
+const specifiers = new Map(
+  files.map((file) => [
+    file,
+    ts.preProcessFile(readFileSync(file, 'utf8')).importedFiles.map(({ fileName }) => fileName),
+  ]),
+);
+const targetsOf = (file: string) =>
+  (specifiers.get(file) ?? []).filter((name) => name.startsWith('.')).map((name) => resolveFrom(file, name));
+const edges = files.flatMap((from) => targetsOf(from).map((to) => ({ from, to })));
+const foldersOf = (file: string) => relative('lib', dirname(file)).split(sep);
+const forbidden = (isAllowed: (from: string[], to: string[], target: string) => boolean) =>
+  edges
+    .filter(({ from, to }) => !isAllowed(foldersOf(from), foldersOf(to), to))
+    .map(({ from, to }) => `${from} imports ${to}`);
 
-it('imports point inward', () => {
-  const outward = files
-    .filter((file) => file !== 'lib/index.ts')
-    .flatMap((file) =>
-      importsOf(readFileSync(file, 'utf8'))
-        .filter((specifier) => specifier.startsWith('.'))
-        .filter((specifier) => {
-          const [from, target] = [layerOf(file), resolveFrom(file, specifier)];
-          const allowed: string[] = [from, ...(mayImport(from) ?? ['core', 'nest'])];
-          const isOtherFeature = mayImport(from) === undefined && /^lib\/\w+\/index\.ts$/.test(target);
-          return !allowed.includes(layerOf(target)) && !isOtherFeature;
-        })
-        .map((specifier) => `${file} imports ${specifier}`),
-    );
-  expect(files.length).toBeGreaterThan(0);
-  expect(outward).toEqual([]);
+it('no file imports itself, however indirectly', () => {
+  const circles: string[] = [];
+  const done = new Set<string>();
+  const visit = (file: string, path: string[]) => {
+    if (path.includes(file)) circles.push([...path.slice(path.indexOf(file)), file].join(' -> '));
+    else if (!done.has(file)) for (const target of targetsOf(file)) visit(target, [...path, file]);
+    done.add(file);
+  };
+  for (const file of files) visit(file, []);
+  expect(edges.length).toBeGreaterThan(500);
+  expect(circles).toEqual([]);
+});
+
+it('inside core, imports go one way, and limits, queue and stats do not know each other', () => {
+  const layers: Record<string, number> = {
+    util: 0,
+    model: 1,
+    config: 2,
+    limits: 3,
+    queue: 3,
+    stats: 3,
+    admission: 4,
+    '': 5,
+  };
+  const isAllowed = ([top, from = '']: string[], [toTop, to = '']: string[]) =>
+    top !== 'core' || (toTop === 'core' && (from === to || layers[to]! < layers[from]!));
+  expect(forbidden(isAllowed)).toEqual([]);
+});
+
+it('nest imports core, and a feature imports core, nest, and other features by their index', () => {
+  const isAllowed = ([from]: string[], [to, inner]: string[], target: string) => {
+    if (from === to) return true;
+    if (to === 'core') return inner === undefined || ['util', 'model', 'config'].includes(inner);
+    if (to === 'nest') return from !== 'core';
+    // The command is part of no entry, and must not load Nest through the index of routing.
+    if (from === 'cli') return to === 'routing';
+    return !['', 'core', 'nest'].includes(from!) && target === join('lib', to!, 'index.ts');
+  };
+  expect(forbidden(isAllowed)).toEqual([]);
+});
+
+it("only nest/internals imports from inside Nest's packages", () => {
+  const deep = files.filter((file) => specifiers.get(file)!.some((name) => /^@nestjs\/[^/]+\//.test(name)));
+  expect(new Set(deep.map(dirname))).toEqual(new Set([join('lib', 'nest', 'internals')]));
 });
 
 it('core takes HttpException and Logger from Nest, and nothing else', () => {
-  const inner = files.filter((file) => layerOf(file) === 'core');
+  const inner = files.filter((file) => foldersOf(file)[0] === 'core');
   const lines = inner.flatMap((file) => readFileSync(file, 'utf8').match(/^.*from '@nestjs\/.*$/gm) ?? []);
   expect(new Set(lines)).toEqual(
     new Set(['HttpException', 'Logger'].map((name) => `import { ${name} } from '@nestjs/common';`)),
@@ -58,6 +97,7 @@ it('the root entry loads no optional peer, and nothing that only another entry n
     '@nestjs/common',
     '@nestjs/core',
     'fastest-levenshtein',
+    'on-headers',
     'rxjs',
     'valibot',
   ]);

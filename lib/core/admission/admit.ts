@@ -89,7 +89,7 @@ export function waitOrRefuse<T>(
 ): Promise<Awaited<T>> {
   const { queue, context } = node;
   // Asked first, so that a flood on a full queue does not build a waiter for each refusal.
-  const refusal = attempt instanceof ActivePermit ? undefined : queue.refusalOf(call, attempt);
+  const refusal = attempt instanceof ActivePermit ? undefined : queue.waiters.refusalOf(call, attempt);
   if (refusal === undefined) {
     return new Promise((resolve) => {
       const waiter = new Waiter(node, call, start, releasesItself, resolve as () => void);

@@ -1,54 +1,31 @@
 import { asChecked, type Check, type CompartmentLimits } from '../limits/compartment-limits.js';
 import type { Block } from '../limits/limit.js';
 import { FULL, PARENT_FULL } from '../limits/slots.js';
-import { PARTITION_FULL } from '../limits/tenant-slots.js';
-import { isBacklog, LOW, type Call } from '../model/call.js';
-import { Backlog, MAX_BACKLOG } from '../queue/backlog.js';
-import { Deadlines, type Expiring } from '../queue/deadlines.js';
-import { FairQueue, type Queued, type QueueHost } from '../queue/fair-queue.js';
+import { isBacklog, type Call } from '../model/call.js';
+import { FairQueue, type QueueHost } from '../queue/fair-queue.js';
+import { BACKLOG, INNER, keyOf, QUEUES_PER_LEVEL, REQUESTS } from '../queue/keys.js';
 import { policyFor, type QueuePolicy } from '../queue/policy.js';
 import type { Settings } from '../config/settings.js';
 import type { Saturation } from '../stats/saturation.js';
 import { now } from '../util/clock.js';
 import { Timer } from '../util/timer.js';
 import type { Dispatchable, Scheduler } from './scheduler.js';
+import { WaiterSet, type QueuedCall } from './waiter-set.js';
 
-/** What a compartment's queue can tell a waiter. Each method must take the waiter out of its turn. */
-export interface QueuedCall extends Queued<QueuedCall>, Expiring {
-  onTurn(): void;
-  onDeadline(time: number): void;
-  /** With no block, for whatever blocks it now. */
-  refuse(block?: Block): void;
-  /** The settings have changed, so it may never fit now. */
-  checkSize(): void;
-}
-
-/**
- * Waiters that cannot hold each other back are in separate queues: by how many levels they share with a call around
- * them, and within that as requests, inner calls of the backlog, and the rest of the backlog.
- */
-const REQUESTS = 0;
-const INNER = 1;
-const BACKLOG = 2;
-const QUEUES_PER_LEVEL = 3;
-
-const keyOf = (call: Call): number =>
-  call.sharedLevels * QUEUES_PER_LEVEL + (call.isInner ? INNER : isBacklog(call) ? BACKLOG : REQUESTS);
-
-/** Everything that waits in one compartment: who may join, and who starts next. */
+/** Decides which of the waiters that need one compartment starts next. */
 export class CompartmentQueue implements QueueHost<QueuedCall>, Dispatchable {
   /** Waiters that need this compartment: its own, and those of its descendants. */
   waiting = 0;
   isScheduled = false;
   policy!: QueuePolicy;
   readonly reservingChildren = new Set<CompartmentQueue>();
-  private settings!: Settings;
+  readonly waiters: WaiterSet;
+  maxQueuedCalls = 0;
   private parent: CompartmentQueue | undefined;
   /** This queue, then each ancestor's. */
   private lineage: CompartmentQueue[] = [];
-  private queues: (FairQueue<QueuedCall> | undefined)[] = [];
-  private readonly deadlines = new Deadlines<QueuedCall>((waiter, time) => waiter.onDeadline(time));
-  private readonly backlog = new Backlog<QueuedCall>();
+  /** By `keyOf`. */
+  queues: (FairQueue<QueuedCall> | undefined)[] = [];
   /** For a limit that time lifts, such as a quota. */
   private readonly timer = new Timer(() => this.dispatchNow());
   /** Kept by the top of a hierarchy: the queues that are letting a tenant back in. */
@@ -59,56 +36,31 @@ export class CompartmentQueue implements QueueHost<QueuedCall>, Dispatchable {
     private readonly limits: CompartmentLimits,
     private readonly saturation: Saturation,
     private readonly scheduler: Scheduler,
-  ) {}
-
-  /** Its own waiters. */
-  get size(): number {
-    return this.deadlines.size + this.backlog.size;
+  ) {
+    this.waiters = new WaiterSet(limits, this);
   }
 
   configure(settings: Settings, parent: CompartmentQueue | undefined): void {
     this.parent?.reservingChildren.delete(this);
     if (settings.reservedCalls > 0) parent!.reservingChildren.add(this);
-    this.settings = settings;
+    this.maxQueuedCalls = settings.maxQueuedCalls;
     this.parent = parent;
-    this.lineage = [this, ...(parent?.lineage ?? [])];
+    const lineage = [this, ...(parent?.lineage ?? [])];
+    // The queues are linked to those above. Ancestors change only while nothing waits.
+    if (
+      lineage.length !== this.lineage.length ||
+      lineage.some((level, index) => level !== this.lineage[index])
+    )
+      this.queues = [];
+    this.lineage = lineage;
     this.policy = policyFor(settings);
-    if (this.waiting === 0 && this.size === 0) this.queues = [];
     for (const queue of this.queues) queue?.wakeAll();
   }
 
-  all(): QueuedCall[] {
-    return this.deadlines.all().concat(this.backlog.all());
-  }
-
-  has(waiter: QueuedCall): boolean {
-    return waiter.hasDeadline || (this.backlog.size > 0 && this.backlog.has(waiter));
-  }
-
-  canWait(call: Call): boolean {
-    return call.waiting !== 'bounded' || this.policy.maxWaitMs(call) > 0;
-  }
-
-  /** Why a call that `block` keeps from starting cannot wait either. */
-  refusalOf(call: Call, block: Block): Block | undefined {
-    const { limits } = this;
-    if (!this.canWait(call) || block.reason === 'closed' || block.reason === 'too-large') return block;
-    const refusal = limits.refusalOf(call);
-    if (refusal !== undefined || call.waiting === 'item') return refusal;
-    const tooLong =
-      call.waiting !== 'job' && limits.uses.cost && limits.blockOutlasting(this.policy.maxWaitMs(call), call);
-    if (tooLong) return tooLong;
-    const room = this.roomFor(call);
-    return room === 'share-full' ? PARTITION_FULL : room === 'full' ? block : undefined;
-  }
-
-  /** For a waiter that `refusalOf` let through. `inOrder` is for one that was asking a store while later ones joined. */
+  /** `inOrder` is for a waiter that was asking a store while later ones joined. */
   add(waiter: QueuedCall, inOrder: boolean): void {
-    const room = this.roomFor(waiter.call);
-    if (typeof room === 'object') room.refuse();
     const { call } = waiter;
-    if (call.waiting === 'bounded') this.deadlines.add(waiter);
-    else this.backlog.add(waiter);
+    this.waiters.add(waiter);
     this.count(call, 1);
     if (inOrder) this.queueAt(keyOf(call)).addInOrder(waiter, false);
     else this.queueAt(keyOf(call)).add(waiter);
@@ -131,11 +83,10 @@ export class CompartmentQueue implements QueueHost<QueuedCall>, Dispatchable {
       waiter.tenantQueue.owner.remove(waiter);
       this.scheduler.dispatch(this);
     }
-    if (!this.has(waiter)) return;
-    if (waiter.hasDeadline) this.deadlines.remove(waiter);
-    else this.backlog.remove(waiter);
+    if (!this.waiters.has(waiter)) return;
+    this.waiters.remove(waiter);
     this.count(waiter.call, -1);
-    if (this.size === 0) this.saturation.noteWaiters(false);
+    if (this.waiters.size === 0) this.saturation.noteWaiters(false);
   }
 
   /** The waiter that a call which fits must still let go first. */
@@ -213,7 +164,7 @@ export class CompartmentQueue implements QueueHost<QueuedCall>, Dispatchable {
 
   /** A waiter that only its own tenant's limit blocks leaves room for everybody else. */
   updateSaturation(): void {
-    if (this.size === 0) return;
+    if (this.waiters.size === 0) return;
     const hasTurn = (queue: FairQueue<QueuedCall> | undefined): boolean => queue?.turn() !== undefined;
     this.saturation.noteWaiters(!this.limits.uses.tenants || this.isFull || this.queues.some(hasTurn));
   }
@@ -308,40 +259,5 @@ export class CompartmentQueue implements QueueHost<QueuedCall>, Dispatchable {
     for (const limit of this.limits.own) limit.countWaiter?.(call, change);
     this.noteIfEmpty();
     if (this.depth > call.sharedLevels) this.parent!.count(call, change);
-  }
-
-  /** Whether the call can join, or the waiter that it would displace. */
-  private roomFor(call: Call): 'free' | 'full' | 'share-full' | QueuedCall {
-    if (call.waiting === 'item') return 'free';
-    if (isBacklog(call))
-      return this.backlog.size < MAX_BACKLOG ? 'free' : (this.newestOfHeaviest(call) ?? 'full');
-    const { limits, deadlines } = this;
-    const { maxQueuedCalls } = this.settings;
-    const share = limits.uses.tenants ? limits.queueShare(call, maxQueuedCalls) : 'open';
-    if (share !== 'open') return this.newestOfTenantBelow(call) ?? (share === 'full' ? 'share-full' : 'full');
-    return deadlines.size < maxQueuedCalls ? 'free' : (deadlines.newestBelow(call.priorityIndex) ?? 'full');
-  }
-
-  /** The same tenant's newest waiter of the lowest priority below that of `call`. */
-  private newestOfTenantBelow(call: Call): QueuedCall | undefined {
-    for (let priority = LOW; priority > call.priorityIndex; priority--) {
-      let waiter = this.queues[keyOf(call)]?.waitersOf(call.partition, priority)?.last;
-      while (waiter !== undefined && !waiter.hasDeadline) waiter = waiter.previous;
-      if (waiter !== undefined) return waiter;
-    }
-    return undefined;
-  }
-
-  /** The newest waiter, of the lowest priority, of the tenant with the most. Undefined if that would be `call` itself. */
-  private newestOfHeaviest(call: Call): QueuedCall | undefined {
-    const tenant = this.backlog.heaviestWith(call.partition);
-    const highest = tenant === call.partition ? call.priorityIndex + 1 : 0;
-    for (let priority = LOW; priority >= highest; priority--) {
-      for (const queue of this.queues.toReversed()) {
-        const newest = queue?.waitersOf(tenant, priority)?.last;
-        if (newest !== undefined && isBacklog(newest.call)) return newest;
-      }
-    }
-    return undefined;
   }
 }

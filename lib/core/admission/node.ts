@@ -10,7 +10,8 @@ import { RunningCalls } from '../stats/running-calls.js';
 import { Saturation } from '../stats/saturation.js';
 import { Traffic } from '../stats/traffic.js';
 import { now, recentNow } from '../util/clock.js';
-import { CompartmentQueue, type QueuedCall } from './compartment-queue.js';
+import { CompartmentQueue } from './compartment-queue.js';
+import type { QueuedCall } from './waiter-set.js';
 import type { RegistryContext } from './registry-context.js';
 
 export const CLOSED: Block = { reason: 'closed', refuses: true };
@@ -100,7 +101,7 @@ export class CompartmentNode {
       limits.checks.length === 1 &&
       !(settings.reservedForCritical || settings.maxCallDuration || settings.reentrant || shadow);
     // One that no longer fits would hold back the rest.
-    for (const waiter of queue.all()) waiter.checkSize();
+    for (const waiter of queue.waiters.all()) waiter.checkSize();
     context.scheduler.dispatch(queue);
   }
 
@@ -181,7 +182,7 @@ export class CompartmentNode {
   private waitersNeedingIt(): QueuedCall[] {
     if (this.queue.waiting === 0) return [];
     const below = (node: CompartmentNode): QueuedCall[] =>
-      node.queue.all().concat([...node.children].flatMap(below));
+      node.queue.waiters.all().concat([...node.children].flatMap(below));
     return below(this).filter(({ call }) => call.sharedLevels <= this.limits.depth);
   }
 }

@@ -32,7 +32,9 @@ export class Shutdown {
   }
 
   get hasCalls(): boolean {
-    return this.nodes.some(({ running, queue }) => running.oldestStart < Infinity || queue.all().length > 0);
+    return this.nodes.some(
+      ({ running, queue }) => running.oldestStart < Infinity || queue.waiters.all().length > 0,
+    );
   }
 
   /** Waits for `step`, but not past the timeout. */
@@ -71,9 +73,9 @@ export class Shutdown {
 
   private async presentCallsEnded(): Promise<void> {
     const { nodes } = this;
-    const waiters = nodes.flatMap(({ queue }) => queue.all().map((waiter) => ({ queue, waiter })));
+    const waiters = nodes.flatMap(({ queue }) => queue.waiters.all().map((waiter) => ({ queue, waiter })));
     await this.until(() => {
-      while (waiters.length > 0 && !waiters.at(-1)!.queue.has(waiters.at(-1)!.waiter)) waiters.pop();
+      while (waiters.length > 0 && !waiters.at(-1)!.queue.waiters.has(waiters.at(-1)!.waiter)) waiters.pop();
       return waiters.length === 0;
     });
     const time = now();

@@ -12,7 +12,7 @@ export function statusOf(node: CompartmentNode, options: StatusOptions = {}): Co
     limit,
     active,
     available: Math.max(0, limit - active),
-    queued: queue.size,
+    queued: queue.waiters.size,
     totals: { ...counters.totals },
     rejectedBy: { ...counters.rejectedBy },
     maxConcurrentCalls: max,

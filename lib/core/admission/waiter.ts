@@ -9,7 +9,7 @@ import { now } from '../util/clock.js';
 import { ActivePermit } from './active-permit.js';
 import { cutToFit } from './build-call.js';
 import type { NestedCall } from './call-context.js';
-import type { QueuedCall } from './compartment-queue.js';
+import type { QueuedCall } from './waiter-set.js';
 import { deadlocksOf, type InnerWaiter } from './deadlocks.js';
 import { CLOSED, TOO_LARGE, type CompartmentNode } from './node.js';
 import { takeRemoteLimits } from './remote.js';
@@ -175,7 +175,7 @@ export class Waiter extends AsyncResource implements QueuedCall, InnerWaiter {
 
   private afterRemoteRefusal(remoteBlock: Block): void {
     const { node, call } = this;
-    if (node.queue.has(this)) {
+    if (node.queue.waiters.has(this)) {
       node.queue.putBack(this);
       return this.checkSize();
     }
@@ -183,7 +183,7 @@ export class Waiter extends AsyncResource implements QueuedCall, InnerWaiter {
     const block = remoteBlock.reason === 'store-unavailable' ? node.blockOf(call) : remoteBlock;
     if (block === undefined) return this.proceed(ActivePermit.take(node, call, now()));
     const isOverdue = call.waiting === 'bounded' && now() >= this.arrivedAt + this.maxWaitMs;
-    const refusal = isOverdue ? block : node.queue.refusalOf(call, block);
+    const refusal = isOverdue ? block : node.queue.waiters.refusalOf(call, block);
     if (refusal !== undefined) return this.refuse(refusal, this.maxWaitMs > 0 ? now() : this.arrivedAt);
     this.enqueue(true);
     this.checkSize();
