@@ -33,7 +33,7 @@ export class BulkheadInterceptor implements NestInterceptor {
     if (!runtime || !transport || !plan?.steps.length) return next.handle();
     // It may be listed twice, as globally and on the handler.
     if (runtime.earlyAdmissions.has(context, plan)) return next.handle();
-    const caller = transport.callerOf(context, plan.method.key, undefined);
+    const caller = transport.callerOf(context, plan.method.key);
     // It only admits, which needs neither the instance nor the arguments.
     const invocation = new Invocation(plan, {}, [], caller);
 

@@ -6,7 +6,6 @@ import { Planner } from '../discovery/planner.js';
 import type { Container } from '../internals/container.js';
 import type { GracefulShutdown } from '../shutdown/graceful-shutdown.js';
 import { OPTIONS } from '../tokens.js';
-import type { EventLog } from '../transports/event-log.js';
 import { addApplication, applicationOf } from './applications.js';
 import { callPlanned } from './call-planned.js';
 import { EarlyAdmissions } from './early-admissions.js';
@@ -28,7 +27,6 @@ export class BulkheadRuntime implements Invoker {
   readonly isRuntime = true;
   readonly earlyAdmissions = new EarlyAdmissions();
   shutdown: GracefulShutdown | undefined;
-  events: EventLog | undefined;
   private planner: Planner | undefined;
   /** Knows only what decorators say. It serves until there are options. */
   private interimPlanner: Planner | undefined;
@@ -68,7 +66,7 @@ export class BulkheadRuntime implements Invoker {
         ? defer(() => this.waitForOptions()).pipe(mergeMap(again as () => Observable<unknown>))
         : this.waitForOptions().then(again);
     }
-    const caller = method.callerParameter?.takeCaller(args, this.events);
+    const caller = method.callerParameter?.takeCaller(args);
     return callPlanned(plan, instance, args, caller, this.earlyAdmissions, this.shutdown);
   }
 

@@ -69,12 +69,12 @@ export function exposeContext(
         key,
       );
     },
-    takeCaller(args, events) {
+    takeCaller(args) {
       const hidden = args[index];
       if (!(hidden instanceof CallerArgument)) return undefined;
       args.length = decorated;
       for (const { value } of hidden.defaults ?? []) args.push(value);
-      return hidden.transport.callerOf(hidden.context, key, events);
+      return hidden.transport.callerOf(hidden.context, key);
     },
   };
 }

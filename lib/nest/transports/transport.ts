@@ -4,7 +4,6 @@ import type { CallGroup } from '../../core/extension.js';
 import type { Cancellation } from '../../core/util/cancellation.js';
 import type { BulkheadFullException, BulkheadTimeoutException } from '../../core/model/exceptions.js';
 import type { Method } from '../reflection.js';
-import type { EventLog } from './event-log.js';
 
 /** A tenant key that is too long or not a string. Its code is only in its body. */
 export type InvalidPartition = HttpException & { code?: undefined };
@@ -49,7 +48,7 @@ export interface CallerParameter {
   /** Has Nest pass the hidden argument to the handler on this class. Doing it twice changes nothing. */
   applyTo(type: Type): void;
   /** Removes the hidden argument. Gives undefined when code called the method directly. */
-  takeCaller(args: unknown[], events?: EventLog): Caller | undefined;
+  takeCaller(args: unknown[]): Caller | undefined;
 }
 
 /** What Nest passes to a handler that has no parameter decorators. */
@@ -66,7 +65,7 @@ export interface Transport {
   /** Loads the transport's optional package. Called at start-up, if the application has such a handler. */
   load?(): Promise<void>;
   defaultArguments(args: unknown[]): DefaultArgument[];
-  callerOf(context: ExecutionContext, key: string, events: EventLog | undefined): Caller;
+  callerOf(context: ExecutionContext, key: string): Caller;
   /** Does an exception filter's job, for an error of ours that none of the user's filters took. */
   answer(error: BulkheadError, context: ExecutionContext, moduleRef: ModuleRef): unknown;
 }

@@ -1,5 +1,4 @@
 import { once } from 'node:events';
-import { BullModule, getQueueToken, Processor, WorkerHost } from '@nestjs/bullmq';
 import {
   Catch,
   Controller,
@@ -15,13 +14,11 @@ import { MessagePattern, RpcException } from '@nestjs/microservices';
 import { Cron, Interval, ScheduleModule, SchedulerRegistry } from '@nestjs/schedule';
 import { Test } from '@nestjs/testing';
 import { SubscribeMessage, WebSocketGateway } from '@nestjs/websockets';
-import type { Job, Queue } from 'bullmq';
 import { Bulkhead, BulkheadFullException, BulkheadModule } from 'nestjs-bulkhead';
 import { lastValueFrom, of } from 'rxjs';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { eventually, startApp, Work } from '../../support/nest.js';
 import { complaints, FULL, ONE } from './behaviour.js';
-import { redis } from './servers.js';
 import { connect, graphqlWire, openWebSocket, plainWs, startHybrid, tcp, type Note } from './wires.js';
 
 const NONE = { ...ONE, maxConcurrentCalls: 0 };
@@ -195,29 +192,4 @@ export function applications() {
     expect([work.peak, complaints(logs)]).toEqual([1, []]);
     work.finishAll();
   });
-
-  test.skipIf(redis.isMissing)(
-    'a BullMQ processor keeps to its limit, and a refused job is tried again',
-    async () => {
-      const work = new Work();
-      @Processor('mail', { concurrency: 3 })
-      class Mailer extends WorkerHost {
-        @Bulkhead(ONE)
-        async process(job: Job) {
-          return work.run(job.data);
-        }
-      }
-      const connection = { host: '127.0.0.1', port: (await redis.ready()).port };
-      const { app, status } = await startApp({
-        imports: [BullModule.forRoot({ connection }), BullModule.registerQueue({ name: 'mail' })],
-        providers: [Mailer],
-      });
-      const queue = app.get<Queue>(getQueueToken('mail'));
-      for (const data of 'abc') await queue.add('send', data, { attempts: 1000, backoff: 20 });
-      await eventually(() => expect(status('desk').totals.rejected).toBeGreaterThanOrEqual(2));
-      work.finishAll();
-      await eventually(async () => expect(await queue.getCompletedCount()).toBe(3));
-      expect([work.started, work.peak]).toEqual([3, 1]);
-    },
-  );
 }

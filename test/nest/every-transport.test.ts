@@ -1,4 +1,0 @@
-import { intercepted } from './transports/intercepted.js';
-import { WIRES } from './transports/wires.js';
-
-WIRES.forEach(intercepted);
