@@ -89,6 +89,8 @@ function withAcks(source: Source) {
         expect(3000 - size, 'lost').toBeLessThanOrEqual(source.ack ? 0 : running);
         expect(all.length - size, 'run and still in the queue').toBeLessThanOrEqual(running);
       },
+      // Nest takes long to load on a busy machine.
+      90_000,
     );
 
     test.each(['handler', 'provider'] as const)(
