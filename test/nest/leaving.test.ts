@@ -3,6 +3,7 @@ import { open } from 'node:fs/promises';
 import { createReadStream } from 'node:fs';
 import { connect, constants } from 'node:http2';
 import { PassThrough, Readable } from 'node:stream';
+import { pipeline } from 'node:stream/promises';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { Controller, Get, Injectable, Module, Res, Sse, StreamableFile } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
@@ -27,13 +28,13 @@ async function aMoment() {
   for (let turn = 0; turn < 5; turn++) await nextTurn();
 }
 
-function routes(options = {}) {
+function routes({ first = 'first', ...options }: Record<string, any> = {}) {
   const [work, before, events] = [new Work(), new Work(), new Subject()];
   const signals: AbortSignal[] = [];
   const answered = deferred();
   const partial = () => {
     const body = new PassThrough();
-    body.write('first');
+    body.write(first);
     return body;
   };
   @Controller()
@@ -68,14 +69,20 @@ function routes(options = {}) {
     }
     @Get('written') written(@Res() response) {
       void work.run();
-      (response.raw ?? response).write('first');
+      (response.raw ?? response).write(first);
     }
     @Get('writing') async writing(@Res() response) {
-      (response.raw ?? response).write('first');
+      (response.raw ?? response).write(first);
       await work.run();
     }
+    @Get('whole') whole() {
+      return new StreamableFile(Buffer.from(first));
+    }
+    @Get('piped') async piped(@Res() response) {
+      await pipeline(partial(), response.raw ?? response).catch(() => {});
+    }
     @Sse('sse') sse() {
-      return events.pipe(startWith({ data: 'first' }));
+      return events.pipe(startWith({ data: first }));
     }
   }
   return { Routes, work, before, events, signals, answered };
@@ -206,13 +213,24 @@ describe('HTTP/2', () => {
   const closed = (stream) => new Promise((resolve) => stream.on('close', resolve));
 
   describe.each([constants.NGHTTP2_NO_ERROR, constants.NGHTTP2_CANCEL])('a reset with code %i', (code) => {
-    it.each(['file', 'written', 'sse'])('frees the slot: %s', async (path) => {
-      const { get, until, events } = await startHttp2();
-      const stream = get(path);
-      await once(stream, 'data');
+    it.each(['file', 'whole', 'written', 'piped', 'sse'])('frees the slot: %s', async (path) => {
+      // More than flow control lets through, so that a write is pending at the reset.
+      const { get, until, events } = await startHttp2({ first: 'x'.repeat(500_000) });
+      const stream = get(path).pause();
+      await once(stream, 'response');
       stream.close(code);
       await until({ active: 0 });
       expect(events.observed).toBe(false);
+    });
+
+    it('frees the slot of a handler that is still running at the reset', async () => {
+      const { get, until, work } = await startHttp2({ first: 'x'.repeat(500_000) });
+      const stream = get('writing').pause();
+      await once(stream, 'response');
+      stream.close(code);
+      await aMoment();
+      work.finishAll();
+      await until({ active: 0 });
     });
 
     it('starts none of the waiters that were reset together', async () => {

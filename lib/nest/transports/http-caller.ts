@@ -10,6 +10,7 @@ import { afterOthersLeft, onceAbandoned } from '../runtime/abandoned.js';
 import { watchCalls } from '../runtime/watch-calls.js';
 import { markRefused, prepareForFallback, sendError, unmarkRefused } from './http-refusal.js';
 import {
+  closeWhenReset,
   cut,
   hasEnded,
   http2StreamOf,
@@ -96,6 +97,7 @@ export class HttpCaller implements Caller, Cancellation {
   onStart(): void {
     unmarkRefused(this.raw);
     unusedUploads.delete(this.raw);
+    closeWhenReset(this.raw);
     if (!this.route.answersItself) return;
     this.writtenByWork = this.isSilent = true;
     // A response whose client has left emits nothing when it is written.
@@ -178,31 +180,24 @@ export class HttpCaller implements Caller, Cancellation {
   }
 
   private onceOver(listener: () => void): void {
-    if (this.isDisconnected) return (closeIfReset(this.raw), listener());
+    if (this.isDisconnected) return listener();
     const stop = this.onOver(() => (stop(), listener()));
   }
 
   private onOver(listener: () => void): () => void {
     const { raw } = this;
     const stream = http2StreamOf(raw);
-    const onReset = (): void => (closeIfReset(raw), listener());
     // A pipelined response that waits for the socket hears nothing when that closes. Serverless adapters have none.
     const socket = stream ? undefined : raw.req?.socket;
     const stopWatchingSocket = typeof socket?.on === 'function' ? onSocketClose(socket, listener) : undefined;
     raw.on('finish', listener).on('close', listener);
-    stream?.on('aborted', onReset);
+    stream?.on('aborted', listener);
     return () => {
       stopWatchingSocket?.();
       raw.off('finish', listener).off('close', listener);
-      stream?.off('aborted', onReset);
+      stream?.off('aborted', listener);
     };
   }
-}
-
-/** An HTTP/2 stream that is reset with NO_ERROR may never close, so that neither Nest nor a pipe learns of its end. */
-function closeIfReset(raw: ServerResponse): void {
-  const stream = http2StreamOf(raw);
-  if (stream?.aborted) setImmediate(() => stream.destroy());
 }
 
 /** A `StreamableFile`, a Node or web stream, an async generator or a web `Response`. */

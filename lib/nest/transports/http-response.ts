@@ -33,6 +33,15 @@ export function isResponse(value: unknown): value is Response {
 /** Whether `end` was called. Over HTTP/2, `writableEnded` is also true after a reset, and for HEAD. */
 export const hasEnded = (raw: ServerResponse): boolean => raw.finished;
 
+/** An HTTP/2 stream that is reset with NO_ERROR during a write never closes, so neither Nest nor a pipe learns of it. */
+export function closeWhenReset(raw: ServerResponse): void {
+  const stream = http2StreamOf(raw);
+  if (stream === undefined) return;
+  const close = (): unknown => stream.closed && setImmediate(() => stream.destroy());
+  // Once the response has been ended, a reset shows only as the request's end.
+  stream.once('aborted', close).once('end', close);
+}
+
 /** Breaks off a response so that its client cannot take a partial body for a whole one. */
 export function cut(raw: ServerResponse): void {
   // Without an error, HTTP/2 sends NO_ERROR.
