@@ -1,6 +1,7 @@
 import { inspect } from 'node:util';
 import { Controller, Get, Injectable, Logger, Module, Scope } from '@nestjs/common';
 import { LazyModuleLoader, NestFactory } from '@nestjs/core';
+import { EventEmitter2, EventEmitterModule, OnEvent } from '@nestjs/event-emitter';
 import { Test } from '@nestjs/testing';
 import { Bulkhead, BulkheadModule, BulkheadRegistry, SkipBulkhead } from 'nestjs-bulkhead';
 import { lastValueFrom, from, Observable } from 'rxjs';
@@ -109,6 +110,24 @@ describe('an application without BulkheadModule', () => {
     }
     const { send } = await startApp({ platform, options: null, controllers: [Shut] });
     expect(await send('GET /')).toMatchObject({ status: 503, headers: { 'retry-after': '1' } });
+  });
+
+  it('loses no event', async () => {
+    const work = new Work();
+    @Injectable()
+    class Listener {
+      @OnEvent('placed')
+      @Bulkhead({ maxConcurrentCalls: 2 })
+      onPlaced() {
+        return work.run();
+      }
+    }
+    const imports = [EventEmitterModule.forRoot()];
+    const { app } = await startApp({ options: null, imports, providers: [Listener] });
+    for (let event = 0; event < 20; event++) app.get(EventEmitter2).emit('placed');
+    await settle();
+    work.finishAll();
+    await eventually(() => expect(work).toMatchObject({ started: 20, peak: 2 }));
   });
 
   it('does not start if a decorator needs the module', async () => {
@@ -269,8 +288,8 @@ describe('a handler that is wrapped but not guarded', () => {
           if (platform === 'fastify') Object.freeze(this);
         }
         @Get()
-        get(given?: unknown) {
-          return { given, self: inspect(this) };
+        get(...args: unknown[]) {
+          return { args, self: inspect(this) };
         }
       }
       const { send } = await startApp({ platform, options, controllers: [Plain] });

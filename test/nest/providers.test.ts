@@ -108,6 +108,19 @@ describe('a method that returns a Promise', () => {
     expect(await first).toBe('done');
   });
 
+  it("gives the class's fallback its error in a fixed place, also after default values", async () => {
+    @Injectable()
+    @Bulkhead({ maxConcurrentCalls: 0, fallback: 'pending' })
+    class Payments {
+      async charge(_order, _currency = 'a,b)', _options = { retries: [1, 2] }) {}
+      pending(order, currency, options, error) {
+        return [order, currency, options, error?.reason];
+      }
+    }
+    const { service } = await start(Payments);
+    expect(await service.charge('a')).toEqual(['a', undefined, undefined, 'full']);
+  });
+
   it('is guarded when a subclass reaches it through super', async () => {
     class Base {
       @Bulkhead({ maxConcurrentCalls: 0 })
