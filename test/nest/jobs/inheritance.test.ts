@@ -1,3 +1,4 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Controller, Get, Injectable, Param, Sse } from '@nestjs/common';
@@ -121,6 +122,15 @@ describe.each(PLATFORMS)('inheritance on %s', (platform) => {
       expect(tenants).toEqual(range(6).map(() => undefined));
     },
   );
+});
+
+test('an application with no tenants and no events enters no async context', async () => {
+  const { send } = await start(undefined);
+  const run = vi.spyOn(AsyncLocalStorage.prototype, 'run');
+  onTestFinished(() => run.mockRestore());
+  for (const path of ['call/work', 'guarded', 'observable', 'fallback'])
+    expect((await send(`GET /${path}`)).status).toBe(200);
+  expect(run).not.toHaveBeenCalled();
 });
 
 describe('a handler with no bulkhead', () => {
