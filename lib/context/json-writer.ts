@@ -1,6 +1,7 @@
 import { EventEmitter } from 'node:events';
 import { IncomingMessage } from 'node:http';
 import { types } from 'node:util';
+import { decode, isBytes } from './bytes.js';
 import { holdsHeaders, isCredential, isCredentialHeader, MASK } from './credentials.js';
 import { errorText, isError } from './error-text.js';
 import type { Steps } from './pacing.js';
@@ -10,6 +11,8 @@ import { slices } from './text.js';
 const BATCH_VALUES = 512;
 const BATCH_CHARS = 65_536;
 const MAX_DEPTH = 1000;
+const LARGE_CHARS = 1024;
+const MAX_REPEATED_CHARS = 10_000_000;
 
 /** Writes one value as `JSON.stringify` would, but in steps, through cycles, and without credentials. */
 export class JsonWriter {
@@ -18,6 +21,9 @@ export class JsonWriter {
   private readonly ancestors = new Set<unknown>();
   /** Written again wherever they occur, objects that refer to each other would take exponential time. */
   private readonly inCycles = new Set<unknown>();
+  /** So would objects that share their parts, level after level. */
+  private readonly largeSizes = new Map<unknown, number>();
+  private repeatedChars = 0;
   private cycles = 0;
   private values = 0;
 
@@ -26,6 +32,13 @@ export class JsonWriter {
   *write(value: unknown, key = '', amongHeaders = false): Steps<string | undefined> {
     if (typeof value === 'string') return yield* longString(this.redacted(value));
     if (typeof value !== 'object' || value === null) return primitive(value);
+    if (isBytes(value)) {
+      this.withheld = true;
+      return yield* this.write(yield* decode(value));
+    }
+    const repeated = this.largeSizes.get(value);
+    if (repeated && (this.repeatedChars += repeated) > MAX_REPEATED_CHARS)
+      return this.withhold('[Shown above]');
     if (this.ancestors.has(value) || this.inCycles.has(value)) {
       this.cycles++;
       return this.withhold(this.ancestors.has(value) ? '[Circular]' : '[Shown above]');
@@ -36,7 +49,9 @@ export class JsonWriter {
     try {
       const { toJSON } = value as { toJSON?: unknown };
       const data: unknown = typeof toJSON === 'function' && !isError(value) ? toJSON.call(value, key) : value;
-      return yield* this.writeData(data, amongHeaders || holdsHeaders(key));
+      const json = yield* this.writeData(data, amongHeaders || holdsHeaders(key));
+      if (json && json.length > LARGE_CHARS) this.largeSizes.set(value, json.length);
+      return json;
     } catch (error) {
       if (error instanceof RedactError) throw error;
       // A getter or `toJSON` threw, so it is not known what may be shown.
@@ -73,7 +88,7 @@ export class JsonWriter {
   }
 
   private *writeArray(items: unknown[], amongHeaders: boolean): Steps<string> {
-    const parts: string[] = [];
+    const parts = new CommaList();
     for (let index = 0; index < items.length; index++) {
       if (++this.values % BATCH_VALUES === 0) yield;
       const followsName = amongHeaders && index % 2 === 1 && isCredentialHeader(items[index - 1], true);
@@ -83,11 +98,11 @@ export class JsonWriter {
           'null',
       );
     }
-    return `[${parts.join(',')}]`;
+    return `[${parts.join()}]`;
   }
 
   private *writeObject(object: Record<string, unknown>, amongHeaders: boolean): Steps<string> {
-    const parts: string[] = [];
+    const parts = new CommaList();
     const isResponse = 'headers' in object && 'status' in object && 'config' in object && 'data' in object;
     for (const key of Object.keys(object)) {
       if (++this.values % BATCH_VALUES === 0) yield;
@@ -102,7 +117,7 @@ export class JsonWriter {
         : yield* this.write(value, key, amongHeaders);
       if (json !== undefined) parts.push(`${JSON.stringify(key)}:${json}`);
     }
-    return `{${parts.join(',')}}`;
+    return `{${parts.join()}}`;
   }
 
   private redacted<Value>(value: Value): Value | string {
@@ -124,6 +139,27 @@ export class JsonWriter {
   }
 }
 
+/** Joins short parts a batch at a time, and links long ones, which one `join` would copy again at every depth. */
+class CommaList {
+  private joined = '';
+  private batch: string[] = [];
+
+  push(part: string): void {
+    if (part.length > LARGE_CHARS) this.joined = this.append(this.join(), part);
+    else if (this.batch.push(part) < BATCH_VALUES) return;
+    else this.joined = this.join();
+    this.batch = [];
+  }
+
+  join(): string {
+    return this.append(this.joined, this.batch.join(','));
+  }
+
+  private append(head: string, tail: string): string {
+    return head && tail ? `${head},${tail}` : head || tail;
+  }
+}
+
 /** Names the kind of a value that is not shown. */
 function label(value: object): string {
   return `[${value.constructor?.name ?? 'Object'}]`;
@@ -140,10 +176,10 @@ function primitive(value: unknown): string | undefined {
 }
 
 function* longString(text: string): Steps<string> {
-  const parts: string[] = [];
+  let json = '';
   for (const piece of slices(text, BATCH_CHARS)) {
-    if (parts.length > 0) yield;
-    parts.push(JSON.stringify(piece).slice(1, -1));
+    if (json !== '') yield;
+    json += JSON.stringify(piece).slice(1, -1);
   }
-  return `"${parts.join('')}"`;
+  return `"${json}"`;
 }

@@ -92,7 +92,7 @@ export class OutputCapper {
     const { text: message, safeCopy } = await paced(
       show(isError(error) ? error.message : error, this.redactText),
     );
-    const { text, artifactPath } = await this.capShown(maskHeaders(message), cap);
+    const { text, artifactPath } = await this.capShown(maskHeaders(message), { ...cap, kind: undefined });
     if (text === message && !safeCopy) return error;
     const identity = isError(error) && { name: error.name, code: (error as { code?: unknown }).code };
     return Object.assign(new Error(text, { cause: error }), identity, { artifactPath });

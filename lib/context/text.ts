@@ -32,3 +32,11 @@ export function countNewlines(text: string): number {
   for (let at = text.indexOf('\n'); at !== -1; at = text.indexOf('\n', at + 1)) count++;
   return count;
 }
+
+/** At most `length` characters of `text`. It ends inside a line only if the last line end would waste half of them. */
+export function headOf(text: string, length: number): string {
+  if (length >= text.length) return text;
+  const head = text.slice(0, safeCut(text, length));
+  const lineEnd = head.lastIndexOf('\n') + 1;
+  return lineEnd > length / 2 ? head.slice(0, lineEnd) : head;
+}

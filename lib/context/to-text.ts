@@ -1,4 +1,5 @@
 import { types } from 'node:util';
+import { decode, isBytes } from './bytes.js';
 import { errorText, isError } from './error-text.js';
 import { JsonWriter } from './json-writer.js';
 import type { Steps } from './pacing.js';
@@ -23,8 +24,7 @@ export function* show(value: unknown, redact?: Redact): Steps<Shown> {
 function* write(value: unknown, redact?: Redact): Steps<{ text: string; isJson?: true; withheld?: boolean }> {
   if (typeof value === 'string') return { text: value };
   if (value === undefined) return { text: '' };
-  if (types.isUint8Array(value) || types.isArrayBuffer(value))
-    return { text: new TextDecoder().decode(value) };
+  if (isBytes(value)) return { text: yield* decode(value) };
   if (isError(value)) return { text: errorText(value), withheld: true };
   const writer = new JsonWriter(redact);
   const text = yield* writer.write(value);

@@ -1,7 +1,7 @@
 import type { OutputCapper } from './output-capper.js';
 import { paced } from './pacing.js';
 import { clip } from './text.js';
-import { isPlainObject, toText } from './to-text.js';
+import { toText } from './to-text.js';
 import type { Measure } from './token-meter.js';
 
 /** A Standard Schema, such as one of zod or valibot. */
@@ -36,8 +36,9 @@ export async function trimStructured(
 function trim(value: unknown, items: number, cutsMaps: boolean): unknown {
   if (typeof value === 'string') return clip(value, items * CHARS_PER_ITEM);
   if (Array.isArray(value)) return value.slice(0, items).map((item) => trim(item, items, cutsMaps));
-  if (!isPlainObject(value)) return value;
+  // An instance of a class, such as an entity, is written by its fields, unless it has its own form as a date does.
+  if (typeof value !== 'object' || value === null || 'toJSON' in value) return value;
   const keys = Object.keys(value);
   const kept = cutsMaps && keys.length > MAP_KEYS ? keys.slice(0, items) : keys;
-  return Object.fromEntries(kept.map((key) => [key, trim(value[key], items, cutsMaps)]));
+  return Object.fromEntries(kept.map((key) => [key, trim(Reflect.get(value, key), items, cutsMaps)]));
 }

@@ -8,8 +8,8 @@ import { countTokens, decode, encode } from 'gpt-tokenizer/encoding/o200k_base';
 import { ContextBulkhead, FileArtifactStore } from 'nestjs-bulkhead/context';
 
 const TARGET_PERCENT = new Map([
-  [4000, 90],
-  [1000, 78],
+  [4000, 96],
+  [1000, 82],
 ]);
 const AS_TEXT = { disallowedSpecial: new Set() };
 

@@ -13,26 +13,35 @@ const FURTHER_CASES = {
   'cap 100 MB build log': ['cap', 'build log', 100],
   'tokenize 10 MB of failures': ['tokenize', 'every test fails', 10],
   'cap 10 MB of failures': ['cap', 'every test fails', 10],
-  'cap 10 MB of JSON': ['cap', 'JSON rows', 10],
   'cap 10 MB of one letter': ['cap', 'one letter', 10],
   'cap 20 logs of 1 MB at once': ['cap', 'build log', 1, 20],
 };
+
+const KINDS = ['build log', 'JSON rows', 'JSON test report', 'diff', 'source', 'CSV', 'HTML'];
+const SIZE_CASES = Object.fromEntries(
+  KINDS.flatMap((input) => [5, 50].map((size) => [`cap ${size} MB ${input}`, ['cap', input, size]])),
+);
 
 const measure = (cases, rounds) =>
   interleave(Object.keys(cases), (name) => sample(SCRIPT, ...cases[name]), rounds);
 
 export async function run() {
-  const results = { ...(await measure(CASES)), ...(await measure(FURTHER_CASES, Math.ceil(ROUNDS / 4))) };
-  const times = (name) => results[name].map(({ ms }) => ms);
+  const results = {
+    ...(await measure(CASES)),
+    ...(await measure({ ...FURTHER_CASES, ...SIZE_CASES }, Math.ceil(ROUNDS / 4))),
+  };
+  const times = (name) => results[name].map(({ cpuMs }) => cpuMs);
 
   for (const [name, samples] of Object.entries(results)) {
-    const stallMs = Math.max(...samples.map((one) => one.stallMs));
+    const [stallMs, cpuStallMs] = ['stallMs', 'cpuStallMs'].map((key) =>
+      Math.max(...samples.map((one) => one[key])),
+    );
     const verdict = name.startsWith('cap')
-      ? `  target <= ${STALL_TARGET_MS}: ${stallMs <= STALL_TARGET_MS ? 'met' : 'MISSED'}`
+      ? `  target <= ${STALL_TARGET_MS}: ${stallMs <= STALL_TARGET_MS ? 'met' : cpuStallMs <= STALL_TARGET_MS ? 'met in CPU time' : 'MISSED'}`
       : '';
-    const time = median(times(name)).toFixed(0).padStart(6);
+    const show = (ms) => `${ms.toFixed(0).padStart(5)} ms`;
     console.log(
-      `  ${name.padEnd(30)} ${time} ms, longest stall ${stallMs.toFixed(0).padStart(5)} ms${verdict}`,
+      `  ${name.padEnd(30)} ${show(median(times(name)))} of CPU, longest stall ${show(stallMs)}, ${show(cpuStallMs)} of CPU${verdict}`,
     );
   }
   for (const input of ['10 MB build log', '10 MB of failures']) {
@@ -40,9 +49,12 @@ export async function run() {
       atMost: 0.25,
     });
   }
-  report(
-    '100 MB / 10 MB (linear is 10)',
-    ratio(times('cap 100 MB build log'), times('cap 10 MB build log')),
-    { atMost: 10 },
-  );
+  const growth = (input, small, large) =>
+    report(
+      `${large} MB / ${small} MB, ${input} (linear is 10)`,
+      ratio(times(`cap ${large} MB ${input}`), times(`cap ${small} MB ${input}`)),
+      { atMost: 10 },
+    );
+  growth('build log', 10, 100);
+  for (const input of KINDS) growth(input, 5, 50);
 }

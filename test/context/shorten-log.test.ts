@@ -157,6 +157,47 @@ describe('shortening a log', () => {
     expect(text).toContain('the reason');
   });
 
+  it('prefers a failed command to the errors of those before and after it', async () => {
+    const noise = (topic: string) => lines(40, (n) => `Error: ${word(n)} ${topic} is out of date`);
+    const reason = lines(25, (n) => `${word(n)} differs`);
+    const log = `$ setup\n${noise('mirror')}\n$ check\n${reason}\nThe command "check" exited with 1.\n$ clean\n${noise('cache')}`;
+    expect(await cap(log, 300)).toContain(reason);
+  });
+
+  it('keeps the first of many errors, with their total', async () => {
+    const errorAt = (n: number) =>
+      `src/${word(n)}.ts(${n},7): error TS${2300 + n}: Cannot find ${word(n + 1)}.`;
+    const text = await cap(`${lines(144, errorAt)}\n${chatter(300)}`, 1000);
+    expect(text).toContain(`${errorAt(1)} [first of 144 error lines]`);
+  });
+
+  it('keeps the file under which an error is listed', async () => {
+    const problems = (file: number) =>
+      lines(80, (n) =>
+        file === 9 && n === 60
+          ? '  60:1  error  x is not defined'
+          : `  ${n}:1  warning  Unexpected ${word(n)}`,
+      );
+    const text = await cap(lines(20, (file) => `src/file${file}.js\n${problems(file)}\n`));
+    expect(text).toMatch(/src\/file9\.js\n((?!src).*\n)*  60:1  error/);
+  });
+
+  it('keeps the place of a failed test among errors that passing tests log', async () => {
+    const noise = (from: number) =>
+      lines(30, (n) => `console.error\n  Error: no answer from ${word(from + n)}\n${chatter(20)}`);
+    const failure = `  ● adds\n    Received: 3\n${lines(12, (n) => `    ${n} | ${word(n)}(${word(n + 1)});`)}\n    at sum.test.js:9:5`;
+    expect(await cap(`${noise(0)}\n${failure}\n${noise(50)}`)).toMatch(/Received: 3[^]*sum\.test\.js:9/);
+  });
+
+  it('keeps the error and its place in a long line of JSON', async () => {
+    const req = Object.fromEntries(Array.from({ length: 60 }, (_, n) => [word(n), `value ${word(n + 1)}`]));
+    const stack = `${NEEDLE}\n    at post (ledger.js:41:9)${'\n    at next (router.js:1:1)'.repeat(60)}`;
+    const log = lines(500, (n) =>
+      JSON.stringify(n === 250 ? { level: 50, req, err: { stack } } : { level: 30, n }),
+    );
+    expect(await cap(log, 1000)).toContain(`${NEEDLE}\\n    at post (ledger.js:41:9)`);
+  });
+
   it('cuts a very long line around its error', async () => {
     const filler = 'all is well here. '.repeat(20_000);
     expect(await cap(`begin ${filler}${NEEDLE} ${filler} finish`)).toMatch(

@@ -87,7 +87,8 @@ describe('a diff', () => {
     const all = stripVTControlCharacters(diff)
       .split('\n')
       .map((text, index) => ({ text, number: index + 1 }));
-    const { shown } = numbered(excerpt);
+    // The list of files comes before the diff's own lines.
+    const { shown } = numbered(excerpt.replace(/^\[\d+ files.*\n(.* \+\d+ -\d+.*\n)+/, ''));
     const changed = shown.filter(({ text }) => /^[+-]\w/.test(text));
     expect(changed.length).toBeGreaterThan(3);
     return ['commit ', 'diff --git ', '+++ ', '@@ '].filter((header) => {

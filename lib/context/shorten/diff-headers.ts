@@ -12,9 +12,9 @@ const HEAD_CHARS = 100;
 const MAX_FILE_HEADER_LINES = 10;
 const MAY_OPEN = new Set(['c', 'd', '-', '@', '\x1b']);
 const COMMIT = /^commit [\da-f]{7}/;
-const FILE = /^diff -/;
-const FILE_DETAIL = /^(?:index|old|new|deleted|(?:dis)?similarity|rename|copy|Binary|---|\+\+\+) /;
-const HUNK = /^@@+ -\d+(?:,(\d+))? (?:-[\d,]+ )*\+\d+(?:,(\d+))? @@/;
+export const FILE = /^diff -/;
+export const FILE_DETAIL = /^(?:index|old|new|deleted|(?:dis)?similarity|rename|copy|Binary|---|\+\+\+) /;
+export const HUNK = /^@@+ -\d+(?:,(\d+))? (?:-[\d,]+ )*\+\d+(?:,(\d+))? @@/;
 
 /** Finds the commit, file and hunk that each line of a unified diff belongs to, wherever in a text the diff is. */
 export class DiffHeaders {

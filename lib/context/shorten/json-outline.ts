@@ -1,19 +1,10 @@
 import type { Steps } from '../pacing.js';
-
-/** A value of a JSON text. A container holds its first children, and counts them all. */
-export interface JsonNode {
-  kind: 'array' | 'object' | 'string' | 'literal';
-  /** Offsets of a string's content, or of a literal. */
-  start: number;
-  end: number;
-  key?: JsonNode;
-  children: JsonNode[];
-  total: number;
-  kept: boolean;
-}
+import type { JsonFailures } from './json-failures.js';
+import type { JsonNode } from './json-node.js';
 
 export const MAX_CHILDREN = 256;
 const MAX_NODES = 30_000;
+const SMALL_NODES = 50;
 const KEPT_DEPTH = 24;
 const MAX_DEPTH = 1000;
 
@@ -31,12 +22,11 @@ function skip(pattern: RegExp, text: string, at: number): number {
  * The outline of a JSON array or object, or undefined if `text` is anything else.
  * `JSON.parse` would hold the event loop for as long as the text is large, and round its long numbers.
  */
-export function* outlineJson(text: string): Steps<JsonNode | undefined> {
-  const top: JsonNode = { kind: 'array', start: 0, end: 0, children: [], total: 0, kept: true };
+export function* outlineJson(text: string, failures?: JsonFailures): Steps<JsonNode | undefined> {
+  const top: JsonNode = newNode('array', 0, undefined, 0);
   const open = [top];
   let expected: 'value' | 'key' | 'colon' | 'comma' = 'value';
   let key: JsonNode | undefined;
-  let nodes = 0;
 
   for (let at = 0, pauseAt = 0; at < text.length;) {
     if (at >= pauseAt) {
@@ -50,9 +40,9 @@ export function* outlineJson(text: string): Steps<JsonNode | undefined> {
     } else if (char === (parent.kind === 'array' ? ']' : '}')) {
       const isEmpty = parent.total === 0 && key === undefined;
       if (parent === top || (expected !== 'comma' && !isEmpty)) return undefined;
-      open.pop();
+      open.pop()!.end = ++at;
+      attach(parent, open.at(-1)!, open.length, failures);
       expected = 'comma';
-      at++;
     } else if (expected === 'comma' || expected === 'colon') {
       if (parent === top || char !== (expected === 'comma' ? ',' : ':')) return undefined;
       expected = expected === 'comma' && parent.kind === 'object' ? 'key' : 'value';
@@ -61,8 +51,7 @@ export function* outlineJson(text: string): Steps<JsonNode | undefined> {
       const kind = char === '[' ? 'array' : char === '{' ? 'object' : char === '"' ? 'string' : 'literal';
       const isContainer = kind === 'array' || kind === 'object';
       if ((parent === top && !isContainer) || (expected === 'key' && kind !== 'string')) return undefined;
-      const depth = open.length - 1;
-      const node: JsonNode = { kind, start: at, end: at, key, children: [], total: 0, kept: false };
+      const node = newNode(kind, at, key, parent.total);
       if (kind === 'string') {
         node.start = ++at;
         while (text[at] !== '"') {
@@ -81,14 +70,8 @@ export function* outlineJson(text: string): Steps<JsonNode | undefined> {
         expected = 'colon';
         continue;
       }
-      // The outer levels are kept even after large rows have used up the nodes: totals and cursors live there.
-      const hasRoom = depth <= 2 || (nodes < MAX_NODES && depth <= KEPT_DEPTH);
-      node.kept = parent.kept && hasRoom && parent.total < MAX_CHILDREN;
       parent.total++;
-      if (node.kept) {
-        parent.children.push(node);
-        nodes++;
-      }
+      if (!isContainer) attach(node, parent, open.length, failures);
       key = undefined;
       expected = kind === 'object' ? 'key' : kind === 'array' ? 'value' : 'comma';
     }
@@ -96,10 +79,26 @@ export function* outlineJson(text: string): Steps<JsonNode | undefined> {
   return open.length === 1 ? top.children[0] : undefined;
 }
 
-/** The text that a string node holds. */
-export function* decodeString(text: string, node: JsonNode): Steps<string> {
+function newNode(kind: JsonNode['kind'], start: number, key: JsonNode | undefined, index: number): JsonNode {
+  return { kind, start, end: start, key, index, children: [], total: 0, size: 1, evidence: undefined };
+}
+
+/** Gives a value that has ended to its container, if it may be shown. */
+function attach(node: JsonNode, parent: JsonNode, depth: number, failures?: JsonFailures): void {
+  failures?.add(node, parent);
+  const hasFailure = Boolean(node.evidence?.failure?.weight);
+  if (node.index >= MAX_CHILDREN && !hasFailure) return;
+  // Small values stay whole after large rows have used up the nodes: totals and cursors live there.
+  const isCrowded = parent.size > MAX_NODES && node.size > SMALL_NODES && !hasFailure;
+  if (isCrowded || depth > KEPT_DEPTH) Object.assign(node, { children: [], size: 1 });
+  parent.children.push(node);
+  parent.size += node.size;
+}
+
+/** The text that a string node holds, or at least its first `length` characters. */
+export function* decodeString(text: string, node: JsonNode, length = Infinity): Steps<string> {
   const pieces: string[] = [];
-  for (let at = node.start; at < node.end;) {
+  for (let at = node.start; at < node.end && at - node.start < 6 * length;) {
     yield;
     pieces.push(JSON.parse(`"${text.slice(at, (at = skip(STRING_PIECE, text, at)))}"`) as string);
   }

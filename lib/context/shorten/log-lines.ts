@@ -1,11 +1,13 @@
+import type { Steps } from '../pacing.js';
 import { safeCut } from '../text.js';
 import { TOKEN_BREAK } from '../token-meter.js';
 import { cleanLine, storedLine } from './clean-line.js';
 import type { LineSpan } from './line-span.js';
 import type { ScannedLog } from './scan-log.js';
+import { CAUSE } from './signals.js';
 
 /** The line below (`direction` 1) or above (-1) `line`. */
-export function neighbour(log: ScannedLog, line: LineSpan, direction: 1 | -1): LineSpan | undefined {
+function neighbour(log: ScannedLog, line: LineSpan, direction: 1 | -1): LineSpan | undefined {
   const number = line.number + direction;
   if (number < 1 || number > log.lineCount) return undefined;
   const long = log.longLines.get(number);
@@ -18,13 +20,35 @@ export function neighbour(log: ScannedLog, line: LineSpan, direction: 1 | -1): L
   return { number, start: line.end + 1, end: newline === -1 ? log.text.length : newline };
 }
 
-export function firstLine(log: ScannedLog): LineSpan | undefined {
-  return neighbour(log, { number: 0, start: -1, end: -1 }, 1);
+export function firstLine(log: ScannedLog): LineSpan {
+  return neighbour(log, { number: 0, start: -1, end: -1 }, 1)!;
 }
 
-export function lastLine(log: ScannedLog): LineSpan | undefined {
+export function lastLine(log: ScannedLog): LineSpan {
   const start = log.text.length + (log.text.endsWith('\n') ? 0 : 1);
-  return neighbour(log, { number: log.lineCount + 1, start, end: start }, -1);
+  return neighbour(log, { number: log.lineCount + 1, start, end: start }, -1)!;
+}
+
+/** `from`, and then the lines below or above it. */
+export function* linesFrom(log: ScannedLog, from: LineSpan, direction: 1 | -1): Generator<LineSpan> {
+  for (let span: LineSpan | undefined = from; span; span = neighbour(log, span, direction)) yield span;
+}
+
+export const FILE_AND_LINE = /\w\.[a-z]{1,6}(?::|\(|", line )\d/;
+const HEADING_LINES = 2000;
+const BLOCK_LINES = 40;
+
+/** The lines that say where a failure is: the heading that it is indented under, and the first file and line below. */
+export function* placesOf(log: ScannedLog, failure: LineSpan): Steps<LineSpan[]> {
+  function* find(direction: 1 | -1, maxLines: number, pattern: RegExp): Steps<LineSpan[]> {
+    for (const span of linesFrom(log, failure, direction)) {
+      if (Math.abs(span.number - failure.number) > maxLines) break;
+      if (pattern.test(showLine(log, span, 400))) return span === failure ? [] : [span];
+      yield;
+    }
+    return [];
+  }
+  return [...(yield* find(-1, HEADING_LINES, /^\S/)), ...(yield* find(1, BLOCK_LINES, FILE_AND_LINE))];
 }
 
 const CLEANED_WHOLE_CHARS = 8192;
@@ -57,8 +81,15 @@ function clipLine(
   const part = (from: number, to: number): string =>
     clean(text.slice(safeCut(text, Math.round(from)), safeCut(text, Math.round(to))));
   const third = maxChars / 3;
+  // In a line of JSON, the level comes long before the error and its stack.
+  if (focus > start)
+    focus += Math.max(0, text.slice(focus, Math.min(end, focus + CLEANED_WHOLE_CHARS)).search(CAUSE));
   const tail = part(end - third, end);
-  if (focus < start + third || focus > end - third) return `${part(start, start + 2 * third)} […] ${tail}`;
-  const middle = part(focus - third / 4, Math.min(focus + third, end - third));
+  if (focus < start + third / 2 || focus > end - third)
+    return `${part(start, start + 2 * third)} […] ${tail}`;
+  const middle = part(
+    Math.max(focus - third / 4, start + third * 0.75),
+    Math.min(focus + third, end - third),
+  );
   return `${part(start, start + third * 0.75)} […] ${middle} […] ${tail}`;
 }

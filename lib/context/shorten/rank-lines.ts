@@ -1,147 +1,74 @@
 import type { Steps } from '../pacing.js';
 import type { LineSpan } from './line-span.js';
-import { firstLine, lastLine, neighbour, showLine } from './log-lines.js';
-import type { FailureGroup, Occurrence, ScannedLog } from './scan-log.js';
-import { endsFailedCommand, endsPassedCommand, shapeOf, Strength, templateOf } from './signals.js';
+import { FILE_AND_LINE, firstLine, lastLine, linesFrom, placesOf, showLine } from './log-lines.js';
+import type { ScannedLog } from './scan-log.js';
+import { PASSED, shapeOf, Strength, templateOf } from './signals.js';
+import { countUp, failedCommands, weighFailures, type Failure } from './weigh-failures.js';
 
-export interface RankedLine extends LineSpan {
-  text: string;
-  template: string;
-  value: number;
-  focus?: number;
-  /** On the line that stands for a group: how many lines the group has. */
-  alike?: number;
-}
-
-/** How a line lends value to those beside it: `share` of its own, halved after `halfChars` characters. */
-interface Spread {
-  direction: 1 | -1;
-  share: number;
-  halfChars: number;
-}
-
-const BELOW_FAILURE: Spread = { direction: 1, share: 0.8, halfChars: 400 };
-const ABOVE_FAILURE: Spread = { direction: -1, share: 0.5, halfChars: 150 };
-const ABOVE_EXIT: Spread = { direction: -1, share: 0.7, halfChars: 1000 };
-const TAIL: Spread = { direction: -1, share: 0.5, halfChars: 800 };
-const HEAD: Spread = { direction: 1, share: 0.35, halfChars: 80 };
-const HEAD_WITHOUT_FAILURE: Spread = { ...TAIL, direction: 1 };
+export type RankedLine = LineSpan & Partial<Failure> & { text: string; template: string; value: number };
 
 /** A group this large is shown by example, with its count. */
-const FLOOD = 20;
-const RANKED_CHARS = 400;
-const CHARS_PER_TOKEN = 5;
+const FLOOD = 100;
 
 /** The lines that may be worth showing in `maxTokens`, best first. Blank lines are among them, with no value. */
 export function* rankLines(log: ScannedLog, maxTokens: number): Steps<RankedLine[]> {
   const lines = new Map<number, RankedLine>();
-  const reach = maxTokens * CHARS_PER_TOKEN;
-  const failures = log.groups.filter((group) => group.strength >= Strength.failure);
-  const isFlooded = failures.some(({ count }) => count >= FLOOD);
-  const counted = new Set(
-    failures
-      .filter(({ count }) => isFlooded && count > 2)
-      .map(({ samples }) => templateOf(samples[0]!.shape)),
-  );
-
-  const visit = (span: LineSpan): RankedLine => {
-    let line = lines.get(span.number);
-    if (!line) {
-      const { number, start, end } = span;
-      const text = showLine(log, span, RANKED_CHARS);
-      line = { number, start, end, text, template: templateOf(shapeOf(text)), value: 0 };
-      lines.set(number, line);
-    }
-    return line;
+  const visit = ({ number, start, end }: LineSpan): RankedLine => {
+    if (lines.has(number)) return lines.get(number)!;
+    const text = showLine(log, { number, start, end }, 400);
+    const line = { number, start, end, text, template: templateOf(shapeOf(text)), value: 0 };
+    return lines.set(number, line).get(number)!;
   };
-
-  function* spread(from: LineSpan | undefined, weight: number, how: Spread, maxChars: number): Steps<void> {
+  // Reasons add up, but many weak ones must not outweigh a strong one.
+  const lend = (line: RankedLine, value: number): number =>
+    (line.value = (line.value ** 4 + value ** 4) ** 0.25);
+  /** Lends `value` to the lines from `from` on. It is halved after `halfChars` characters. */
+  function* spread(from: LineSpan, direction: 1 | -1, value: number, halfChars: number): Steps<void> {
     const seen = new Set<string>();
     let distance = 0;
-    // A stack trace or an excerpt of source hangs below its error, indented.
-    let inBlock = how === BELOW_FAILURE;
-    let ownIndent = -Infinity;
-    let inFlood = false;
-    for (let span = from; span && distance < maxChars; span = neighbour(log, span, how.direction)) {
+    for (const span of linesFrom(log, from, direction)) {
       const line = visit(span);
-      const isRepeat = seen.has(line.template);
+      if (span !== from || !line.weight) lend(line, value / (1 + distance / halfChars));
+      distance += 4 + line.text.length * (seen.has(line.template) ? 0.4 : 1);
+      if (distance > (maxTokens * value * halfChars) / 100) return;
       seen.add(line.template);
-      if (counted.has(line.template)) {
-        // A failure's title is above it and further left, its details below and further right. Any other counted
-        // line begins another case, and spare room is better left empty than filled with pieces of those.
-        const indent = how.direction * line.text.search(/\S/);
-        inFlood ||= indent <= ownIndent;
-        if (inFlood && how !== TAIL && how !== ABOVE_EXIT) return;
-        ownIndent = indent;
-      }
-      if (!inFlood || !(isRepeat || counted.has(line.template)))
-        line.value = Math.max(line.value, (weight * how.share) / (1 + distance / how.halfChars));
-      if (span === from) continue;
-      if (how === ABOVE_EXIT && endsPassedCommand(line.text)) return;
-      inBlock &&= !/^[A-Za-z$]/.test(line.text);
-      // Repeats are passed over cheaply, to reach what lies behind a wall of them.
-      distance += 4 + line.text.length * (isRepeat ? 0.2 : 1) * (inBlock ? 0.4 : 1);
       yield;
     }
   }
 
-  const seeds = log.groups
-    .flatMap((group) => seedsOf(group, log, isFlooded))
-    .sort((a, b) => b.weight - a.weight);
-  for (const { occurrence, weight, alike } of seeds.slice(0, Math.max(50, maxTokens / 20))) {
-    const line = visit(occurrence);
-    Object.assign(line, { value: Math.max(line.value, weight), focus: occurrence.focus, alike });
-    const above = endsFailedCommand(line.text) ? ABOVE_EXIT : ABOVE_FAILURE;
-    for (const how of [BELOW_FAILURE, above]) {
-      const maxChars = Math.min(reach, how.halfChars * 8 * weight);
-      yield* spread(line, weight, how, maxChars);
-    }
+  const commands = yield* failedCommands(log, lastLine(log));
+  for (const failure of weighFailures(log, commands).slice(0, Math.max(50, maxTokens / 20))) {
+    const line = Object.assign(visit(failure), failure);
+    lend(line, failure.weight);
+    yield* spread(line, 1, 0.8 * failure.weight, 400);
+    yield* spread(line, -1, 0.7 * failure.weight, 200);
+    for (const place of yield* placesOf(log, line)) lend(visit(place), 0.9 * failure.weight);
   }
-  yield* spread(lastLine(log), 1, TAIL, reach);
-  yield* spread(firstLine(log), 1, failures.length > 0 ? HEAD : HEAD_WITHOUT_FAILURE, reach);
-
-  return yield* discountRepeats([...lines.values()]);
+  for (const { last } of commands) yield* spread(last, -1, 0.6, 1500);
+  if (commands.at(-1)!.last.number < log.lineCount) yield* spread(lastLine(log), -1, 0.15, 800);
+  const hasFailure = log.groups.some(({ strength }) => strength >= Strength.failure);
+  yield* spread(firstLine(log), 1, commands[0]!.start > 0 ? 0.1 : 0.6, hasFailure ? 30 : 1500);
+  const first = log.errors.first;
+  if (first && first.start >= commands[0]!.start) lend(visit(first), 1);
+  return yield* discountUsual([...lines.values()].sort(byValue), log);
 }
 
-interface Seed {
-  occurrence: Occurrence;
-  weight: number;
-  alike: number | undefined;
-}
+const byValue = (a: RankedLine, b: RankedLine): number => b.value - a.value || a.number - b.number;
 
-function seedsOf(group: FailureGroup, log: ScannedLog, isFlooded: boolean): Seed[] {
-  const { samples, last, count, strength, rankInFamily } = group;
-  const occurrences = !last || samples.includes(last) ? samples : [...samples, last];
-  // The hundredth distinct cause is still worth a line. The hundredth title of a failed test is not.
-  const floor = strength === Strength.cause ? 0.6 : 0.2;
-  const novelty = floor + (1 - floor) / (1 + rankInFamily / 6);
-  // A run stops soon after what broke it, while it survived the errors long before.
-  const lateness = (line: LineSpan): number => 0.6 + 0.4 / (1 + (log.lineCount - line.number) / 200);
-  return occurrences.flatMap((occurrence, index) => {
-    const quotesNew = occurrences.findIndex(({ shape }) => shape === occurrence.shape) === index;
-    if (isFlooded && count > 2 && !quotesNew) return [];
-    const repeat = index === 0 ? 1 : quotesNew ? 0.9 - index / 30 : occurrence === last ? 0.7 : 0.5;
-    const alike = index === 0 && count > 2 ? count : undefined;
-    return { occurrence, weight: strength * novelty * lateness(occurrence) * repeat, alike };
-  });
-}
-
-function* discountRepeats(lines: RankedLine[]): Steps<RankedLine[]> {
-  const byValue = (a: RankedLine, b: RankedLine): number => b.value - a.value || a.number - b.number;
-  const templates = new Map<string, number>();
-  const texts = new Map<string, number>();
-  for (const line of lines.sort(byValue)) {
+/** A line is worth less if better ones say the same or open with the same word, or if it is long. */
+function* discountUsual(lines: RankedLine[], { groups, lineCount }: ScannedLog): Steps<RankedLine[]> {
+  const floods = new Set(groups.filter(({ count }) => count >= FLOOD).map(({ template }) => template));
+  const counts = new Map<string, number>();
+  for (const line of lines) {
     yield;
-    const sameTemplate = countUp(templates, line.template);
-    const sameText = countUp(texts, line.text);
-    if (line.alike) continue;
-    line.value *= line.text === '' || sameText > 3 ? 0 : Math.min(1, 5 / sameTemplate);
+    const { text, template } = line;
+    const [equal, alike] = [countUp(counts, `=${text}`), countUp(counts, `~${template}`)];
+    if (line.alike || (line.number === lineCount && text !== '')) continue;
+    const isSpent = text === '' || (floods.has(template) && !FILE_AND_LINE.test(text) ? alike : equal) > 3;
+    line.value *= isSpent ? 0 : (Math.min(1, 5 / alike) / equal) * (PASSED.test(text) ? 0.4 : 1);
+    if (isSpent || (line.weight ?? 0) > 0.25) continue;
+    const opening = countUp(counts, /[\p{L}\p{So}]+|$/u.exec(text)![0]);
+    line.value *= Math.sqrt(Math.min(1, 5 / opening) * Math.min(1, 100 / text.length));
   }
   return lines.sort(byValue);
-}
-
-function countUp(counts: Map<string, number>, key: string): number {
-  const count = (counts.get(key) ?? 0) + 1;
-  counts.set(key, count);
-  return count;
 }

@@ -3,7 +3,7 @@ import { cleanLine, isTerminalOutput } from './clean-line.js';
 import { DiffHeaders } from './diff-headers.js';
 import { BLOCK_CHARS, HintScanner } from './hints.js';
 import type { LineSpan } from './line-span.js';
-import { familyOf, shapeOf, strengthOf, templateOf } from './signals.js';
+import { familyOf, shapeOf, Strength, strengthOf, templateOf } from './signals.js';
 
 export interface Occurrence extends LineSpan {
   /** Offset of the words that marked it, so that a very long line can be cut around them. */
@@ -15,11 +15,10 @@ export interface Occurrence extends LineSpan {
 export interface FailureGroup {
   strength: number;
   count: number;
-  /** How many groups of its family came before it. */
-  rankInFamily: number;
-  /** The first few, and later ones that quote something new. */
+  template: string;
+  family: string;
+  /** The first few, later ones that quote something new, and the last. */
   samples: Occurrence[];
-  last?: Occurrence;
 }
 
 export interface ScannedLog {
@@ -28,6 +27,8 @@ export interface ScannedLog {
   /** By number, because searching for the other end of a 100 MB line would hold the event loop. */
   longLines: Map<number, LineSpan>;
   groups: FailureGroup[];
+  /** The lines that name a cause. */
+  errors: { first?: LineSpan; count: number };
   /** Only then are its lines cleaned before they are shown. */
   isTerminal: boolean;
   diffHeaders: DiffHeaders;
@@ -61,10 +62,19 @@ export function* scanLog(text: string): Steps<ScannedLog> {
     isTerminal ||= isTerminalOutput(text.slice(offset, offset + BLOCK_CHARS));
   }
   if (start < text.length) scanner.flush(text.length);
-  return { text, lineCount: number - 1, longLines, groups: groups.all(), isTerminal, diffHeaders };
+  return {
+    text,
+    lineCount: number - 1,
+    longLines,
+    groups: groups.all(),
+    errors: groups.errors,
+    isTerminal,
+    diffHeaders,
+  };
 }
 
 class FailureGroups {
+  readonly errors: ScannedLog['errors'] = { count: 0 };
   private readonly byStrength = new Map<number, Map<string, FailureGroup>>();
   private readonly familySizes = new Map<string, number>();
   /** Grading is the dear part, and most lines of a large log have been seen before. */
@@ -72,7 +82,7 @@ class FailureGroups {
 
   add(text: string, number: number, start: number, end: number, focus: number): void {
     const from = Math.max(start, focus - GRADED_CHARS);
-    const raw = text.slice(from, Math.min(end, focus + GRADED_CHARS));
+    const raw = text.slice(from, Math.min(end, focus + 4 * GRADED_CHARS));
     const key = shapeOf(raw);
     let graded = this.graded.get(key);
     if (!graded) {
@@ -87,12 +97,13 @@ class FailureGroups {
     if (!group) return;
     group.count++;
     const occurrence = { number, start, end, focus, shape };
-    group.last = occurrence;
+    if (group.strength === Strength.cause && this.errors.count++ === 0) this.errors.first = occurrence;
     const { samples } = group;
-    if (samples.length >= MAX_SAMPLES) return;
-    if (samples.length < FIRST_SAMPLES || samples.every((sample) => sample.shape !== shape)) {
-      samples.push(occurrence);
-    }
+    const previous = samples.length > FIRST_SAMPLES ? samples.pop() : undefined;
+    const isNew =
+      previous && samples.length < MAX_SAMPLES && samples.every((one) => one.shape !== previous.shape);
+    if (isNew) samples.push(previous);
+    samples.push(occurrence);
   }
 
   all(): FailureGroup[] {
@@ -114,7 +125,7 @@ class FailureGroups {
     if (group) return group;
     if (groups.size >= 3 * GROUPS_PER_END) this.forgetMiddle(groups);
     this.familySizes.set(family, rankInFamily + 1);
-    group = { strength, count: 0, rankInFamily, samples: [] };
+    group = { strength, count: 0, template, family, samples: [] };
     groups.set(key, group);
     return group;
   }

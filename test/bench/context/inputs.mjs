@@ -28,10 +28,28 @@ function buildLine(n) {
   return `\x1b[32m  ✓\x1b[0m ${pick(PACKAGES, n)} ${pick(VERBS, n)} ${pick(NOUNS, n)} (${n % 83} ms)`;
 }
 
+const sourceLine = (n) => `  const unit_${hex(n)} = ${pick(VERBS, n)}(${n % 97}); // ${pick(NOUNS, n)}`;
+
+function changedFile(n) {
+  const path = `src/${pick(PACKAGES, n)}/${hex(n)}.js`;
+  const hunk = (at) =>
+    `@@ -${at},3 +${at},3 @@\n ${sourceLine(n)}\n-${sourceLine(n + at)}\n+${sourceLine(n + 1)}\n }`;
+  return `diff --git a/${path} b/${path}\n--- a/${path}\n+++ b/${path}\n${[10, 50, 90].map(hunk).join('\n')}`;
+}
+
+const section = (n) =>
+  `<section class="order"><h2>Order ${n}</h2><p>It ${pick(VERBS, n)} <a href="/${hex(n)}">${pick(NOUNS, n)}</a> &amp; more.</p><script>track(${n})</script></section>`;
+
 export const INPUTS = {
   'build log': (bytes) => lines(bytes, buildLine),
   'every test fails': (bytes) => lines(bytes, failure),
   'JSON rows': (bytes) =>
     `[${lines(bytes, (n) => `${JSON.stringify({ id: n, sku: hex(n), note: pick(NOUNS, n), tags: [pick(VERBS, n)] })},`)}null]`,
+  'JSON test report': (bytes) =>
+    `[${lines(bytes, (n) => `${JSON.stringify({ title: pick(NOUNS, n), status: n % 50 ? 'passed' : 'failed', failureMessages: n % 50 ? [] : [failure(n)] })},`)}null]`,
+  diff: (bytes) => lines(bytes, changedFile),
+  source: (bytes) => lines(bytes, sourceLine),
+  CSV: (bytes) => `id,sku,note\n${lines(bytes, (n) => `${n},${hex(n)},"${pick(NOUNS, n)}"`)}`,
+  HTML: (bytes) => `<!doctype html><title>Orders</title>${lines(bytes, section)}`,
   'one letter': (bytes) => Buffer.alloc(bytes, 'a').toString(),
 };

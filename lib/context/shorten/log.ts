@@ -1,22 +1,31 @@
 import { withLineFeeds } from '../line-endings.js';
 import type { Steps } from '../pacing.js';
 import type { TokenMeter } from '../token-meter.js';
+import { gapMark, type Shortener } from './excerpt.js';
 import { showLine } from './log-lines.js';
 import { rankLines, type RankedLine } from './rank-lines.js';
 import { scanLog, type ScannedLog } from './scan-log.js';
 
 const LINE_CHARS = 700;
+/** Few tools print a total, and this many may not all be shown. */
+const MANY_ERRORS = 10;
 const SMALLEST_LINE_TOKENS = 12;
 /** A gap this short costs less to show than to mark. */
-const BRIDGED_CHARS = 30;
+const BRIDGED_CHARS = 40;
 const BRIDGED_LINES = 6;
 
 /** The lines of a log that matter most, in their order, with the numbers of those left out. */
-export class LogExcerpt {
+export const shortenLog: Shortener = function* (text, maxTokens, meter) {
+  const log = yield* scanLog(yield* withLineFeeds(text));
+  const excerpt = new LogExcerpt(log, text === '' ? [] : yield* rankLines(log, maxTokens), meter);
+  return (tokens) => excerpt.draft(tokens);
+};
+
+class LogExcerpt {
   private readonly byNumber: Map<number, RankedLine>;
   private readonly costs = new Map<string, number>();
 
-  private constructor(
+  constructor(
     private readonly log: ScannedLog,
     private readonly ranked: RankedLine[],
     private readonly meter: TokenMeter,
@@ -24,20 +33,10 @@ export class LogExcerpt {
     this.byNumber = new Map(ranked.map((line) => [line.number, line]));
   }
 
-  static *of(text: string, maxTokens: number, meter: TokenMeter): Steps<LogExcerpt> {
-    const log = yield* scanLog(yield* withLineFeeds(text));
-    return new LogExcerpt(log, yield* rankLines(log, maxTokens), meter);
-  }
-
-  get lineCount(): number {
-    return this.log.lineCount;
-  }
-
-  /** An excerpt of about `tokens`. The caller measures it, and asks for less if it is over. */
   *draft(tokens: number): Steps<string> {
     const shown = new Map<number, string>();
-    const gapCost = yield* this.cost(gapMark(this.lineCount >> 1, this.lineCount));
-    const lineChars = Math.max(Math.min(LINE_CHARS, tokens), tokens / 2, (tokens * 5) / this.lineCount);
+    const gapCost = yield* this.cost(gapMark(this.log.lineCount >> 1, this.log.lineCount));
+    const lineChars = Math.max(tokens, (tokens * 5) / this.log.lineCount);
     let left = tokens - gapCost;
     let misses = 0;
 
@@ -51,7 +50,11 @@ export class LogExcerpt {
       if (headers.length > 0) overhead += gapCost;
       for (const { text } of [...bridged, ...headers]) overhead += yield* this.cost(text);
 
-      const fitted = yield* this.fitLine(line, lineChars, left - overhead);
+      const fitted = yield* this.fitLine(
+        line,
+        Math.max(lineChars, 1.5 * tokens * line.value),
+        left - overhead,
+      );
       if (!fitted) {
         misses++;
         continue;
@@ -76,7 +79,7 @@ export class LogExcerpt {
     const between: RankedLine[] = [];
     let chars = 0;
     for (let number = line.number + direction; ; number += direction) {
-      if (shown.has(number) || number < 1 || number > this.lineCount) return between;
+      if (shown.has(number) || number < 1 || number > this.log.lineCount) return between;
       const next = this.byNumber.get(number);
       if (!next || next.alike || between.length >= BRIDGED_LINES) return undefined;
       chars += next.text.length;
@@ -91,7 +94,11 @@ export class LogExcerpt {
     chars: number,
     tokens: number,
   ): Steps<{ text: string; cost: number } | undefined> {
-    const count = line.alike ? ` [${line.alike} like this]` : '';
+    const { first, count: total } = this.log.errors;
+    const needsTotal = line.number === first?.number && total >= MANY_ERRORS && total !== line.alike;
+    const count =
+      (line.alike ? ` [${line.alike} like this]` : '') +
+      (needsTotal ? ` [first of ${total} error lines]` : '');
     for (;;) {
       const text = showLine(this.log, line, chars, line.focus) + count;
       const cost = yield* this.cost(text);
@@ -120,8 +127,4 @@ function render(shown: Map<number, string>, { lineCount, isTerminal }: ScannedLo
   }
   if (next <= lineCount) lines.push(gapMark(next, lineCount));
   return lines.join('\n');
-}
-
-function gapMark(from: number, to: number): string {
-  return from === to ? `[… line ${from}]` : `[… lines ${from}-${to}]`;
 }
