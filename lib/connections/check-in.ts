@@ -1,3 +1,4 @@
+import { withTimeout } from '../core/util/promises.js';
 import type { Checkout } from './driver.js';
 
 /** A cursor that was left open, or a server that has gone silent, would otherwise keep the slot for ever. */
@@ -28,13 +29,5 @@ export async function checkIn(checkout: Checkout<unknown>): Promise<OpenTransact
 
 async function succeedsInTime(step: Promise<void>): Promise<boolean> {
   const succeeded = step.then(() => true).catch(() => false);
-  return (await within(LONGEST_CLEAN_UP_MS, succeeded)) ?? false;
-}
-
-/** Settles as `promise` does, or resolves to undefined after `ms`. */
-export function within<T>(ms: number, promise: Promise<T>): Promise<T | undefined> {
-  return new Promise((resolve, reject) => {
-    const timer = setTimeout(() => resolve(undefined), ms);
-    void promise.then(resolve, reject).finally(() => clearTimeout(timer));
-  });
+  return withTimeout(succeeded, LONGEST_CLEAN_UP_MS, () => false);
 }

@@ -3,7 +3,8 @@ import { BulkheadConfigError } from '../core/model/config-error.js';
 import { checkCompartment, currentContext, type ActivePermit } from '../core/extension.js';
 import type { CallOptions } from '../core/model/options.js';
 import type { Permit } from '../core/model/permit.js';
-import { checkIn, within, type OpenTransaction } from './check-in.js';
+import { withTimeout } from '../core/util/promises.js';
+import { checkIn, type OpenTransaction } from './check-in.js';
 import type { Checkout, Driver } from './driver.js';
 import { mySqlDriver, type MySqlPool } from './mysql.js';
 import { watchForOverbooking } from './overbooking.js';
@@ -51,7 +52,7 @@ export class ConnectionBulkhead<Connection> {
       permit.signal.throwIfAborted();
       result = await work(checkout.lent, permit);
     } catch (error) {
-      await within(LONGEST_ERROR_DELAY_MS, checkInWithSlot(checkout, permit));
+      await withTimeout(checkInWithSlot(checkout, permit), LONGEST_ERROR_DELAY_MS, () => undefined);
       throw error;
     }
     const transaction = await checkInWithSlot(checkout, permit);
