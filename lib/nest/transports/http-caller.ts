@@ -12,9 +12,11 @@ import { markRefused, prepareForFallback, sendError, unmarkRefused } from './htt
 import {
   closeWhenReset,
   cut,
+  hasBegun,
   hasEnded,
   http2StreamOf,
   ignoreLateWrites,
+  isDisconnected,
   rawOf,
   requestOf,
   type Response,
@@ -63,11 +65,11 @@ export class HttpCaller implements Caller, Cancellation {
   }
 
   get aborted(): boolean {
-    return hasEnded(this.raw) ? !this.writtenByWork : this.isDisconnected;
+    return hasEnded(this.raw) ? !this.writtenByWork : isDisconnected(this.raw);
   }
 
   get hasLeft(): boolean {
-    return !hasEnded(this.raw) && this.isDisconnected;
+    return !hasEnded(this.raw) && isDisconnected(this.raw);
   }
 
   /** An HttpException, so that Nest does not log it; 499 is nginx's code for a client that left. */
@@ -138,7 +140,7 @@ export class HttpCaller implements Caller, Cancellation {
 
   continuesIn(value: unknown, done: () => void, hasDeadline: boolean): boolean {
     const { raw } = this;
-    if (!(this.route.answersItself || isStream(value) || raw.headersSent)) return false;
+    if (!(this.route.answersItself || isStream(value) || hasBegun(raw))) return false;
     if (this.aborted && !this.route.answersItself && value !== raw) discardResult(value);
     if (hasEnded(raw)) return false;
     this.writtenByWork = true;
@@ -157,20 +159,14 @@ export class HttpCaller implements Caller, Cancellation {
     // Nest sends an event stream's error as an event.
     if (hasEnded(raw) || (this.isStream && !returned)) return;
     this.endSilence();
-    if (raw.headersSent) cut(raw);
-    else if (returned && !this.isDisconnected) sendError(this.response, error);
+    if (hasBegun(raw)) cut(raw);
+    else if (returned && !isDisconnected(this.raw)) sendError(this.response, error);
     ignoreLateWrites(raw);
   }
 
   translate(error: BulkheadError): unknown {
     markRefused(this.response, error);
     return error;
-  }
-
-  private get isDisconnected(): boolean {
-    const { raw } = this;
-    const stream = http2StreamOf(raw);
-    return stream ? stream.closed || stream.destroyed : Boolean(raw.destroyed || raw.req?.socket?.destroyed);
   }
 
   private endSilence(): void {
@@ -180,7 +176,7 @@ export class HttpCaller implements Caller, Cancellation {
   }
 
   private onceOver(listener: () => void): void {
-    if (this.isDisconnected) return listener();
+    if (isDisconnected(this.raw)) return listener();
     const stop = this.onOver(() => (stop(), listener()));
   }
 

@@ -12,7 +12,8 @@ type FastifyReply = Headers & { raw: ServerResponse; request: object };
 type ExpressResponse = ServerResponse & { raw?: undefined; request?: undefined };
 export type Response = FastifyReply | ExpressResponse;
 
-// Express gives each response a hidden class of its own, so reading a property is slow. instanceof is not.
+// Express gives each request and response a hidden class of its own, so a plain read always misses V8's inline cache.
+// What every call reads goes through Reflect.get or instanceof, which use none.
 export const rawOf = (response: Response): ServerResponse =>
   response instanceof ServerResponse ? response : (response.raw ?? response);
 
@@ -31,7 +32,16 @@ export function isResponse(value: unknown): value is Response {
 }
 
 /** Whether `end` was called. Over HTTP/2, `writableEnded` is also true after a reset, and for HEAD. */
-export const hasEnded = (raw: ServerResponse): boolean => raw.finished;
+export const hasEnded = (raw: ServerResponse): boolean => Reflect.get(raw, 'finished');
+
+export const hasBegun = (raw: ServerResponse): boolean => Reflect.get(raw, 'headersSent');
+
+export function isDisconnected(raw: ServerResponse): boolean {
+  const stream = http2StreamOf(raw);
+  if (stream !== undefined) return stream.closed || stream.destroyed;
+  const request = Reflect.get(raw, 'req');
+  return Boolean(Reflect.get(raw, 'destroyed') || (request && Reflect.get(request, 'socket')?.destroyed));
+}
 
 /** An HTTP/2 stream that is reset with NO_ERROR during a write never closes, so neither Nest nor a pipe learns of it. */
 export function closeWhenReset(raw: ServerResponse): void {
