@@ -45,7 +45,7 @@ it('every link between pages leads to a file and a heading', () => {
         .replaceAll(/[^\w -]/g, '')
         .replaceAll(' ', '-'),
     );
-  const broken = pages.flatMap((page) =>
+  const broken = [...pages, 'CHANGELOG.md'].flatMap((page) =>
     [
       ...read(page)
         .replaceAll(/^```.*?^```/gms, '')
