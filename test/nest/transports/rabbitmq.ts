@@ -7,7 +7,7 @@ import { Ctx, EventPattern, MessagePattern, Payload, RmqContext } from '@nestjs/
 import { connect as connectAmqp } from 'amqplib';
 import { Bulkhead, BulkheadRegistry } from 'nestjs-bulkhead';
 import { lastValueFrom } from 'rxjs';
-import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { eventually, type Setup } from '../../support/nest.js';
 import { FULL, ONE } from './behaviour.js';
 import { rabbitmq } from './servers.js';
@@ -212,6 +212,10 @@ function withAcks(source: Source) {
 
 export function rabbitmqEvents() {
   describe.skipIf(rabbitmq.isMissing)('a durable queue', () => {
+    beforeAll(async () => {
+      await rabbitmq.ready();
+    });
+
     withAcks(automaticAcks);
     withAcks(manualAcks);
 
