@@ -224,11 +224,12 @@ describe('HTTP/2', () => {
     });
 
     it('frees the slot of a handler that is still running at the reset', async () => {
-      const { get, until, work } = await startHttp2({ first: 'x'.repeat(500_000) });
+      const { get, until, work, status } = await startHttp2({ first: 'x'.repeat(500_000) });
       const stream = get('writing').pause();
       await once(stream, 'response');
       stream.close(code);
       await aMoment();
+      expect(status().active).toBe(1);
       work.finishAll();
       await until({ active: 0 });
     });

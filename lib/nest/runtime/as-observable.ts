@@ -52,7 +52,6 @@ function keepForSubscriber(
     else permits.abandon();
   });
   return defer(() => {
-    // Nest 11 subscribes even for a closed gRPC stream, and waits for ever for the cancel that it has missed.
     if (caller?.isStream && hasLeft(caller)) return of();
     if (!unclaimed) return admitEach(invocation, (later) => holdObservable(invocation, later, source));
     unclaimed = false;

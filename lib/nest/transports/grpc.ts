@@ -22,7 +22,6 @@ interface Call extends EventEmitter {
   metadata: Metadata;
   sendMetadata: unknown;
   read?: unknown;
-  write?: unknown;
   readableFlowing?: boolean | null;
   pause(): void;
   resume(): void;
@@ -52,8 +51,15 @@ export class GrpcCaller extends RpcCaller {
     this.cancellation = new Disconnect(call, CALL_END);
   }
 
+  /** Only a stream from the client shows: grpc-js makes a unary call writable too. */
   get isStream(): boolean {
-    return typeof (this.call.read ?? this.call.write) === 'function';
+    return typeof this.call.read === 'function';
+  }
+
+  /** Nest 11 subscribes even after a cancel, and then waits for ever for the one that it has missed. */
+  onLeave(listener: () => void): () => void {
+    if (this.call.cancelled) queueMicrotask(listener);
+    return this.cancellation.onAbort(listener);
   }
 
   /** Nest buffers without limit what arrives before the handler runs. Paused, the client has to keep it. */

@@ -55,31 +55,27 @@ export function intercepted(wire: Wire) {
       },
     );
 
-    // A stream is freed at once, as an event stream is.
-    test.runIf(wire.seesCallerLeave && !wire.name.includes('streaming'))(
-      'keeps the slot of from(promise) when its caller leaves',
-      async () => {
-        const work = new Work();
-        let given: AbortSignal | undefined;
-        @wire.host()
-        class Desk {
-          @wire.handler('work')
-          @Bulkhead({ name: 'desk', maxConcurrentCalls: 1 })
-          work(@wire.payload() note: Note, @BulkheadSignal() signal: AbortSignal) {
-            given = signal;
-            return from(work.run(note));
-          }
+    test.runIf(wire.seesCallerLeave)('keeps the slot of from(promise) when its caller leaves', async () => {
+      const work = new Work();
+      let given: AbortSignal | undefined;
+      @wire.host()
+      class Desk {
+        @wire.handler('work')
+        @Bulkhead({ name: 'desk', maxConcurrentCalls: 1 })
+        work(@wire.payload() note: Note, @BulkheadSignal() signal: AbortSignal) {
+          given = signal;
+          return from(work.run(note));
         }
-        const { call, until, status } = await wire.start(Desk);
-        const leaver = call('work', 'a');
-        await work.reaches(1);
-        leaver.leave();
-        await eventually(() => expect(given?.aborted).toBe(true));
-        await sleep(30);
-        expect(status('desk').active).toBe(1);
-        work.finishAll();
-        await until('desk', { active: 0 });
-      },
-    );
+      }
+      const { call, until, status } = await wire.start(Desk);
+      const leaver = call('work', 'a');
+      await work.reaches(1);
+      leaver.leave();
+      await eventually(() => expect(given?.aborted).toBe(true));
+      await sleep(30);
+      expect(status('desk').active).toBe(1);
+      work.finishAll();
+      await until('desk', { active: 0 });
+    });
   });
 }
