@@ -1,6 +1,6 @@
 // Compiles lib/ twice, as ESM and as CommonJS. Types are checked by `npm run typecheck`.
 import { execFile } from 'node:child_process';
-import { chmod, rm, writeFile } from 'node:fs/promises';
+import { chmod, readdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { createRequire } from 'node:module';
 import { promisify } from 'node:util';
 
@@ -11,6 +11,17 @@ async function compile(project, outDir) {
   await promisify(execFile)(process.execPath, [tsc, '--noCheck', '-p', project]);
 }
 
+/** Replaces the module that reads the admin page's files with one that holds their text. */
+async function embedAdminPage() {
+  const files = {};
+  for (const name of await readdir('lib/admin/page'))
+    files[name] = await readFile(`lib/admin/page/${name}`, 'utf8');
+  const json = JSON.stringify(files, null, 2);
+  await writeFile('dist/esm/admin/page-files.js', `export const PAGE_FILES = ${json};\n`);
+  await writeFile('dist/cjs/admin/page-files.js', `exports.PAGE_FILES = ${json};\n`);
+}
+
 await Promise.all([compile('tsconfig.build.json', 'dist/esm'), compile('tsconfig.cjs.json', 'dist/cjs')]);
+await embedAdminPage();
 await writeFile('dist/cjs/package.json', '{ "type": "commonjs" }\n');
 await chmod('dist/esm/cli/main.js', 0o755);

@@ -2,12 +2,12 @@ import { createHash, timingSafeEqual } from 'node:crypto';
 import type { IncomingHttpHeaders } from 'node:http';
 import { isLoopback } from './loopback.js';
 import type { AdminSettings } from './options.js';
-import { Refusal } from './refusal.js';
+import { HttpError } from './http-error.js';
 
-/** Digests have one length, so that comparing them tells nothing about the token's. */
+/** All digests are equally long, so comparing them does not reveal the token's length. */
 const digest = (token: string): Buffer => createHash('sha256').update(token).digest();
 
-/** Decides who may read and who may change. Each check throws a `Refusal`. */
+/** Decides who may read and who may change. Each check throws an `HttpError`. */
 export class Access {
   private readonly tokenDigest: Buffer | undefined;
 
@@ -22,7 +22,7 @@ export class Access {
   /** The page holds no data, and has to load before it can ask for the token. */
   checkPage(headers: IncomingHttpHeaders): void {
     if (this.allowsChanges || this.isLocal(headers)) return;
-    throw new Refusal(403, 'With no token set, the admin server answers only at localhost or 127.0.0.1.');
+    throw new HttpError(403, 'With no token set, the admin server answers only at localhost or 127.0.0.1.');
   }
 
   checkRead(headers: IncomingHttpHeaders): void {
@@ -35,7 +35,7 @@ export class Access {
   checkChange(headers: IncomingHttpHeaders): void {
     refuseOtherSites(headers);
     if (this.allowsChanges) return this.checkToken(headers);
-    throw new Refusal(403, 'The admin server is read-only. Set its token option to allow changes.');
+    throw new HttpError(403, 'The admin server is read-only. Set its token option to allow changes.');
   }
 
   /** A website can point its own name at 127.0.0.1 (DNS rebinding), but the Host header then still has that name. */
@@ -50,7 +50,7 @@ export class Access {
       given === undefined
         ? 'Send the admin token in the header "Authorization: Bearer <token>".'
         : 'The token is wrong.';
-    throw new Refusal(401, message, { 'www-authenticate': 'Bearer' });
+    throw new HttpError(401, message, { 'www-authenticate': 'Bearer' });
   }
 }
 
@@ -60,5 +60,5 @@ function refuseOtherSites({ 'sec-fetch-site': site, origin, host }: IncomingHttp
     site === undefined
       ? origin === undefined || origin.replace(/^https?:\/\//, '') === host
       : site === 'same-origin' || site === 'none';
-  if (!isOwn) throw new Refusal(403, 'The admin server does not answer other websites.');
+  if (!isOwn) throw new HttpError(403, 'The admin server does not answer other websites.');
 }

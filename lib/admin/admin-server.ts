@@ -3,15 +3,15 @@ import { createServer, type IncomingMessage, type Server, type ServerResponse } 
 import type { AddressInfo } from 'node:net';
 import { BulkheadConfigError } from '../core/model/config-error.js';
 import type { BulkheadRegistry } from '../core/registry.js';
+import { asJson, type Content } from './content.js';
 import { History } from './history.js';
 import { parseAdminOptions, type AdminSettings, type BulkheadAdminOptions } from './options.js';
-import type { Content } from './page/files.js';
-import { Refusal } from './refusal.js';
-import { asJson, Routes } from './routes.js';
+import { HttpError } from './http-error.js';
+import { Routes } from './routes.js';
 
 const TIMEOUTS = { headersTimeout: 10_000, requestTimeout: 10_000, connectionsCheckingInterval: 5000 };
 
-const SAFETY_HEADERS = {
+const SECURITY_HEADERS = {
   'content-security-policy': [
     "default-src 'none'",
     "script-src 'self'",
@@ -98,7 +98,7 @@ async function serve(routes: Routes, request: IncomingMessage, response: ServerR
     send(response, 200, await routes.answer(request));
   } catch (error) {
     const { statusCode, message, headers } =
-      error instanceof Refusal ? error : new Refusal(500, String(error));
+      error instanceof HttpError ? error : new HttpError(500, String(error));
     // On a connection that stays open, Node would read the rest of a refused body, however long.
     send(response, statusCode, asJson({ statusCode, message }), { ...headers, connection: 'close' });
   }
@@ -106,6 +106,6 @@ async function serve(routes: Routes, request: IncomingMessage, response: ServerR
 
 function send(response: ServerResponse, statusCode: number, { type, body }: Content, headers = {}): void {
   response
-    .writeHead(statusCode, { ...SAFETY_HEADERS, 'content-type': `${type}; charset=utf-8`, ...headers })
+    .writeHead(statusCode, { ...SECURITY_HEADERS, 'content-type': `${type}; charset=utf-8`, ...headers })
     .end(body);
 }

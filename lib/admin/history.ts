@@ -6,7 +6,7 @@ const STEP_MS = 5000;
 const STEPS = 60;
 
 /** A compartment's last five minutes. In `'observe'` mode, calls that would have been refused count as rejected. */
-export interface Recent {
+interface Recent {
   /** Over the last 5 to 10 s. */
   admittedPerSecond: number;
   rejectedPerSecond: number;
@@ -37,13 +37,13 @@ export class History {
     const samples = this.samplesOf(name);
     const now = toSample(status);
     const oldest = samples[0]!;
-    const lately = samples.at(-2) ?? oldest;
-    const seconds = Math.max(1, (now.at - lately.at) / 1000);
+    const previous = samples.at(-2) ?? oldest;
+    const seconds = Math.max(1, (now.at - previous.at) / 1000);
     const perSecond = (calls: number): number => Math.round((calls / seconds) * 10) / 10;
     const reasons = Object.keys(now.rejectedBy) as RejectionReason[];
     return {
-      admittedPerSecond: perSecond(growth(lately.admitted, now.admitted)),
-      rejectedPerSecond: perSecond(growth(lately.rejected, now.rejected)),
+      admittedPerSecond: perSecond(growth(previous.admitted, now.admitted)),
+      rejectedPerSecond: perSecond(growth(previous.rejected, now.rejected)),
       rejected: samples.map(({ rejected }, step) => growth(rejected, (samples[step + 1] ?? now).rejected)),
       rejectedBy: Object.fromEntries(
         reasons

@@ -43,7 +43,7 @@ export function parseAdminOptions(options: BulkheadAdminOptions): AdminSettings 
   return { ...parsed, token };
 }
 
-/** Apart from the schema, whose errors quote the value. A secret read from a file often ends in a line break. */
+/** Not checked by the schema, whose errors would quote the token. A secret read from a file often ends in a line break. */
 function parseToken(input: unknown = ''): string | undefined {
   const token = typeof input === 'string' ? input.trim() : undefined;
   if (token === '') return undefined;

@@ -1,7 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import { json } from 'node:stream/consumers';
 import { nonEmptyText, optionsObject, parseOptions, wholeNumber } from '../core/config/schema.js';
-import { Refusal } from './refusal.js';
+import { HttpError } from './http-error.js';
 
 const MAX_BODY_BYTES = 4096;
 
@@ -12,10 +12,10 @@ export async function readResize(
 ): Promise<{ compartment: string; maxConcurrentCalls: number }> {
   // Node reads no further than the declared length, so checking that is enough.
   const length = request.headers['content-length'];
-  if (length === undefined) throw new Refusal(411, 'Send a JSON body with a Content-Length header.');
-  if (Number(length) > MAX_BODY_BYTES) throw new Refusal(413, `The body is over ${MAX_BODY_BYTES} bytes.`);
+  if (length === undefined) throw new HttpError(411, 'Send a JSON body with a Content-Length header.');
+  if (Number(length) > MAX_BODY_BYTES) throw new HttpError(413, `The body is over ${MAX_BODY_BYTES} bytes.`);
   const body = await json(request).catch(() => {
-    throw new Refusal(
+    throw new HttpError(
       400,
       'The body must be JSON, such as {"compartment":"payments","maxConcurrentCalls":40}.',
     );
@@ -23,6 +23,6 @@ export async function readResize(
   try {
     return parseOptions(schema, body, 'body');
   } catch (error) {
-    throw new Refusal(400, (error as Error).message);
+    throw new HttpError(400, (error as Error).message);
   }
 }

@@ -4,16 +4,11 @@ import { didYouMean } from '../core/config/did-you-mean.js';
 import { definedLimitOf } from '../core/extension.js';
 import type { BulkheadRegistry } from '../core/registry.js';
 import { Access } from './access.js';
+import { asJson, PAGE, type Content } from './content.js';
 import type { History } from './history.js';
 import type { AdminSettings } from './options.js';
-import { PAGE_FILES, type Content } from './page/files.js';
-import { Refusal } from './refusal.js';
+import { HttpError } from './http-error.js';
 import { readResize } from './resize-request.js';
-
-export const asJson = (value: unknown): Content => ({
-  type: 'application/json',
-  body: JSON.stringify(value),
-});
 
 /** What each path of the admin server answers. */
 export class Routes {
@@ -27,7 +22,7 @@ export class Routes {
     this.access = new Access(settings);
   }
 
-  /** Throws a `Refusal` for a request that is not allowed or not understood. */
+  /** Throws an `HttpError` for a request that is not allowed or not understood. */
   async answer(request: IncomingMessage): Promise<Content> {
     const [path] = request.url!.split('?', 1) as [string];
     if (path === '/resize') {
@@ -40,9 +35,9 @@ export class Routes {
       this.access.checkRead(request.headers);
       return asJson(this.status());
     }
-    const file = PAGE_FILES.get(path);
+    const file = PAGE.get(path);
     if (file === undefined)
-      throw new Refusal(404, 'The admin server has GET /, GET /status and POST /resize.');
+      throw new HttpError(404, 'The admin server has GET /, GET /status and POST /resize.');
     checkMethod(request, 'GET', 'HEAD');
     this.access.checkPage(request.headers);
     return file;
@@ -65,7 +60,7 @@ export class Routes {
     const { compartment: name, maxConcurrentCalls } = await readResize(request);
     const { names } = this.registry;
     if (!names.includes(name))
-      throw new Refusal(404, `There is no compartment '${name}'.${didYouMean(name, names)}`);
+      throw new HttpError(404, `There is no compartment '${name}'.${didYouMean(name, names)}`);
     const compartment = this.registry.get(name);
     const previous = compartment.status().maxConcurrentCalls;
     compartment.resize({ maxConcurrentCalls });
@@ -75,5 +70,5 @@ export class Routes {
 
 function checkMethod({ method }: IncomingMessage, ...allowed: string[]): void {
   if (!allowed.includes(method!))
-    throw new Refusal(405, `Use ${allowed[0]} here.`, { allow: allowed.join(', ') });
+    throw new HttpError(405, `Use ${allowed[0]} here.`, { allow: allowed.join(', ') });
 }

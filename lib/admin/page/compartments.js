@@ -1,4 +1,4 @@
-export const COMPARTMENTS_SCRIPT = /* js */ `// The summary and the table of compartments. Rows keep their order, so that nothing moves under the pointer.
+// The summary and the table of compartments. Rows keep their order, so that nothing moves under the pointer.
 import { openDialog } from './dialog.js';
 import { age, count, find, joined, keyedList, rate, sum } from './view.js';
 import { setAttribute, setFigure, setLongText, setMeter, setText } from './view.js';
@@ -41,7 +41,7 @@ function inTreeOrder(compartments) {
   return below(undefined, 0);
 }
 
-// Those that match, and their ancestors.
+// The compartments that match the filters, and their ancestors.
 function visibleNames(compartments) {
   const text = filter.value.trim().toLowerCase();
   const visible = new Set();
@@ -58,16 +58,16 @@ function showRow(fields, name, compartment, readOnly) {
   setAttribute(fields.root, 'data-tone', tone);
   setText(fields.name, name);
   setText(fields.state, label);
-  setText(fields.parent, parent === undefined ? '' : ', inside ' + parent);
+  setText(fields.parent, parent === undefined ? '' : `, inside ${parent}`);
   setMeter(fields.meter, active, limit);
-  setText(fields.slots, count(active) + ' / ' + count(limit));
+  setText(fields.slots, `${count(active)} / ${count(limit)}`);
   setLongText(fields.notes, limitNotes(compartment));
   setFigure(fields.queued, compartment.queued);
   setFigure(fields.oldest, compartment.oldestCallMs, age);
   setFigure(fields.admitted, recent.admittedPerSecond, rate);
   setFigure(fields.rejected, recent.rejectedPerSecond, rate);
   setAttribute(fields.bars, 'd', barsOf(recent.rejected));
-  setAttribute(fields.chart, 'aria-label', count(sum(recent.rejected)) + ' refused in the last 5 minutes');
+  setAttribute(fields.chart, 'aria-label', `${count(sum(recent.rejected))} refused in the last 5 minutes`);
   setLongText(fields.reasons, reasonsOf(compartment));
   fields.root.classList.toggle('has-tenants', partitions !== undefined);
   fields.tenantList ??= keyedList(fields.tenants, 'tenant-item');
@@ -75,7 +75,7 @@ function showRow(fields, name, compartment, readOnly) {
   setFigure(fields.advice, compartment.advice?.maxConcurrentCalls);
   const action = readOnly ? 'Details' : 'Resize';
   setText(fields.open, action);
-  setAttribute(fields.open, 'aria-label', action + ' ' + name);
+  setAttribute(fields.open, 'aria-label', `${action} ${name}`);
   fields.open.onclick = () => openDialog(name);
 }
 
@@ -84,7 +84,7 @@ function barsOf(steps) {
   const most = Math.max(...steps);
   const bar = (calls, step) => {
     const height = Math.max(CHART.lowestBar, (calls / most) * CHART.height).toFixed(1);
-    return ['M', CHART.steps - steps.length + step, CHART.height, 'v', -height, 'h 1 v', height, 'z'].join(' ');
+    return `M ${CHART.steps - steps.length + step} ${CHART.height} v -${height} h 1 v ${height} z`;
   };
   return steps.map((calls, step) => (calls ? bar(calls, step) : '')).join('');
 }
@@ -99,10 +99,10 @@ function showSummary(compartments) {
   setText(
     find('#totals'),
     joined([
-      compartments.length + ' in all',
-      rate(total(({ recent }) => recent.admittedPerSecond)) + ' admitted',
-      rate(total(({ recent, mode }) => (mode === 'observe' ? 0 : recent.rejectedPerSecond))) + ' refused',
-      count(total(({ queued }) => queued)) + ' waiting',
+      `${compartments.length} in all`,
+      `${rate(total(({ recent }) => recent.admittedPerSecond))} admitted`,
+      `${rate(total(({ recent, mode }) => (mode === 'observe' ? 0 : recent.rejectedPerSecond)))} refused`,
+      `${count(total(({ queued }) => queued))} waiting`,
     ]),
   );
   troubledList(troubled.slice(0, TROUBLED_IN_SUMMARY), (fields, compartment, name) => {
@@ -126,4 +126,3 @@ document.addEventListener('keydown', (event) => {
   event.preventDefault();
   filter.select();
 });
-`;

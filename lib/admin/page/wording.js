@@ -1,4 +1,4 @@
-export const WORDING_SCRIPT = /* js */ `// Puts a compartment's status into words, for both its row and its dialog.
+// Puts a compartment's status into words, for both its row and its dialog.
 import { age, count, joined, setLongText, setText, sum } from './view.js';
 
 // The tone 'bad' or 'warn' means that it needs attention.
@@ -12,28 +12,38 @@ export function stateOf({ state, mode, circuit, cluster, maxConcurrentCalls, sat
   if (state === 'circuit-open') return { tone: 'bad', label: 'Circuit open' };
   if (cluster?.store === 'down') return { tone: 'bad', label: 'Lease store down' };
   if (state === 'saturated')
-    return { tone: 'bad', label: saturatedForMs < 1000 ? 'Saturated' : 'Saturated for ' + age(saturatedForMs) };
+    return {
+      tone: 'bad',
+      label: saturatedForMs < 1000 ? 'Saturated' : `Saturated for ${age(saturatedForMs)}`,
+    };
   if (circuit === 'half-open') return { tone: 'warn', label: 'Circuit half-open' };
   return refuses ? { tone: 'warn', label: 'Refused calls just now' } : { tone: 'good', label: 'Available' };
 }
 
 export const isTroubled = (status) => ['bad', 'warn'].includes(stateOf(status).tone);
 
-export function limitNotes({ limit, maxConcurrentCalls, configuredCalls, reservedCalls, quotaAvailable, cluster }) {
+export function limitNotes({
+  limit,
+  maxConcurrentCalls,
+  configuredCalls,
+  reservedCalls,
+  quotaAvailable,
+  cluster,
+}) {
   return joined([
-    maxConcurrentCalls !== configuredCalls && 'resized from ' + count(configuredCalls),
-    limit < maxConcurrentCalls && 'adapted down from ' + count(maxConcurrentCalls),
-    reservedCalls && count(reservedCalls) + ' reserved',
-    quotaAvailable !== undefined && count(quotaAvailable) + ' quota left',
-    cluster && 'cluster limit ' + count(cluster.limit),
+    maxConcurrentCalls !== configuredCalls && `resized from ${count(configuredCalls)}`,
+    limit < maxConcurrentCalls && `adapted down from ${count(maxConcurrentCalls)}`,
+    reservedCalls && `${count(reservedCalls)} reserved`,
+    quotaAvailable !== undefined && `${count(quotaAvailable)} quota left`,
+    cluster && `cluster limit ${count(cluster.limit)}`,
   ]);
 }
 
 export function reasonsOf({ mode, wouldReject, recent }) {
   const total = sum(recent.rejected);
-  if (mode === 'observe' && wouldReject) return total ? count(total) + ' if enforced' : '';
+  if (mode === 'observe' && wouldReject) return total ? `${count(total)} if enforced` : '';
   const reasons = Object.entries(recent.rejectedBy).sort((a, b) => b[1] - a[1]);
-  return joined(reasons.map(([reason, calls]) => count(calls) + ' ' + reason));
+  return joined(reasons.map(([reason, calls]) => `${count(calls)} ${reason}`));
 }
 
 // Keyed by rank, since tenants come and go with every refresh.
@@ -41,7 +51,6 @@ export function showTenants(list, partitions) {
   list([...partitions.entries()], (fields, { partition, active, queued }) => {
     setLongText(fields.key, partition ?? 'no tenant');
     fields.key.classList.toggle('unnamed', partition === null);
-    setText(fields.load, count(active) + (queued ? ' + ' + count(queued) + ' waiting' : ''));
+    setText(fields.load, count(active) + (queued ? ` + ${count(queued)} waiting` : ''));
   });
 }
-`;

@@ -1,4 +1,4 @@
-export const MAIN_SCRIPT = /* js */ `// Asks for the status each second, and says so when what is shown has grown old.
+// Asks for the status each second, and says so when what is shown has grown old.
 import { getStatus } from './api.js';
 import { showCompartments } from './compartments.js';
 import { showContext } from './context.js';
@@ -18,7 +18,7 @@ function show(status) {
   signIn.hidden = true;
   find('main').hidden = false;
   const { hostname, pid } = status.process;
-  setText(find('#process'), joined([hostname, 'process ' + pid, status.readOnly && 'read-only']));
+  setText(find('#process'), joined([hostname, `process ${pid}`, status.readOnly && 'read-only']));
   showCompartments(status);
   showContext(status.context);
   refreshDialog(status);
@@ -29,11 +29,17 @@ function showConnection() {
   const silentMs = Date.now() - answeredAt;
   const isStale = signIn.hidden && (failure !== undefined || silentMs > STALE_MS);
   const hasData = !find('main').hidden;
-  const state = isStale ? (failure ?? 'No answer.') : hasData ? 'Live' : signIn.hidden ? 'Connecting' : 'Locked';
+  const state = isStale
+    ? (failure ?? 'No answer.')
+    : hasData
+      ? 'Live'
+      : signIn.hidden
+        ? 'Connecting'
+        : 'Locked';
   document.body.classList.toggle('stale', isStale);
   setAttribute(find('#connection'), 'data-tone', hasData ? 'good' : 'off');
   setText(find('#connection-state'), state);
-  setText(find('#connection-age'), isStale && hasData ? 'These figures are ' + age(silentMs) + ' old.' : '');
+  setText(find('#connection-age'), isStale && hasData ? `These figures are ${age(silentMs)} old.` : '');
   document.title = joined([isStale ? 'Out of date' : hasData && find('#headline').textContent, 'Bulkheads']);
 }
 
@@ -71,5 +77,4 @@ signIn.onsubmit = async (event) => {
 };
 
 setInterval(showConnection, REFRESH_MS);
-keepRefreshing();
-`;
+void keepRefreshing();

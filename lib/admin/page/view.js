@@ -1,4 +1,4 @@
-export const VIEW_SCRIPT = /* js */ `// Changes the page in place, so that focus, selection and scroll outlast a refresh. Data only ever becomes text.
+// Changes the page in place, so that focus, selection and scroll outlast a refresh. Data only ever becomes text.
 export const find = (selector) => document.querySelector(selector);
 
 export function fieldsOf(root) {
@@ -34,7 +34,9 @@ export function keyedList(container, templateId) {
   const template = document.getElementById(templateId).content.firstElementChild;
   let shown = new Map();
   return (entries, update) => {
-    const wanted = new Map(entries.map(([key]) => [key, shown.get(key) ?? fieldsOf(template.cloneNode(true))]));
+    const wanted = new Map(
+      entries.map(([key]) => [key, shown.get(key) ?? fieldsOf(template.cloneNode(true))]),
+    );
     for (const [key, { root }] of shown) if (!wanted.has(key)) root.remove();
     let next = container.firstElementChild;
     for (const [key, value] of entries) {
@@ -51,14 +53,13 @@ const plain = new Intl.NumberFormat('en', { maximumFractionDigits: 1 });
 const short = new Intl.NumberFormat('en', { notation: 'compact', maximumSignificantDigits: 3 });
 
 export const count = (value) => (value < 100000 ? plain : short).format(value);
-export const rate = (value) => count(value < 10 ? value : Math.round(value)) + '/s';
+export const rate = (value) => `${count(value < 10 ? value : Math.round(value))}/s`;
 export const sum = (values) => values.reduce((total, value) => total + value, 0);
 export const joined = (parts) => parts.filter(Boolean).join(' · ');
 
 export function age(ms) {
-  if (ms < 1000) return Math.round(ms) + ' ms';
-  if (ms < 10000) return (ms / 1000).toFixed(1) + ' s';
-  if (ms < 120000) return Math.floor(ms / 1000) + ' s';
-  return ms < 7200000 ? Math.floor(ms / 60000) + ' min' : Math.floor(ms / 3600000) + ' h';
+  if (ms < 1000) return `${Math.round(ms)} ms`;
+  if (ms < 10000) return `${(ms / 1000).toFixed(1)} s`;
+  if (ms < 120000) return `${Math.floor(ms / 1000)} s`;
+  return ms < 7200000 ? `${Math.floor(ms / 60000)} min` : `${Math.floor(ms / 3600000)} h`;
 }
-`;

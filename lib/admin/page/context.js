@@ -1,4 +1,4 @@
-export const CONTEXT_SCRIPT = /* js */ `// The agents and tools of the context bulkhead.
+// The agents and tools of the context bulkhead.
 import { count, find, keyedList, setAttribute, setFigure, setMeter, setText } from './view.js';
 
 const agentList = keyedList(find('#agents tbody'), 'context-row');
@@ -10,7 +10,10 @@ export function showContext({ agents = {}, tools = {}, strainedAgents = [] } = {
     const isStrained = strainedAgents.includes(name);
     setAttribute(fields.root, 'data-tone', isStrained ? 'warn' : 'good');
     setText(fields.state, isStrained ? 'Keeps hitting its budget' : '');
-    showRow(fields, name, [agent.peakTokens, agent.budgetTokens], { Started: agent.started, Overflows: agent.overflows });
+    showRow(fields, name, [agent.peakTokens, agent.budgetTokens], {
+      Started: agent.started,
+      Overflows: agent.overflows,
+    });
   });
 
   find('#tools').hidden = Object.keys(tools).length === 0;
@@ -22,11 +25,10 @@ export function showContext({ agents = {}, tools = {}, strainedAgents = [] } = {
 function showRow(fields, name, [tokens, outOf], figures) {
   setText(fields.name, name);
   setMeter(fields.meter, tokens, outOf);
-  setText(fields.tokens, count(tokens) + ' / ' + count(outOf));
+  setText(fields.tokens, `${count(tokens)} / ${count(outOf)}`);
   Object.entries(figures).forEach(([label, value], column) => {
     const cell = column === 0 ? fields.first : fields.second;
     setAttribute(cell, 'data-label', label);
     setFigure(cell, value);
   });
 }
-`;

@@ -1,4 +1,4 @@
-export const DIALOG_SCRIPT = /* js */ `// One compartment in full, and the form that resizes it. A refresh never touches what was typed.
+// One compartment in full, and the form that resizes it. A refresh never touches what was typed.
 import { resize } from './api.js';
 import { age, count, fieldsOf, find, joined, keyedList, rate, setText } from './view.js';
 import { limitNotes, reasonsOf, showTenants, stateOf } from './wording.js';
@@ -38,15 +38,19 @@ function show() {
     fields.now,
     joined([
       stateOf(compartment).label,
-      count(active) + ' of ' + count(compartment.limit) + ' slots in use',
-      queued && count(queued) + ' of at most ' + count(maxQueuedCalls) + ' waiting',
+      `${count(active)} of ${count(compartment.limit)} slots in use`,
+      queued && `${count(queued)} of at most ${count(maxQueuedCalls)} waiting`,
       limitNotes(compartment),
     ]),
   );
   setText(fields.reasons, reasonsOf(compartment) || 'None');
   setText(
     fields.totals,
-    joined([count(totals.admitted) + ' admitted', count(totals.rejected) + ' refused', count(totals.cancelled) + ' cancelled']),
+    joined([
+      `${count(totals.admitted)} admitted`,
+      `${count(totals.rejected)} refused`,
+      `${count(totals.cancelled)} cancelled`,
+    ]),
   );
   setText(fields.advice, adviceOf(compartment));
   fields.tenantsTitle.hidden = fields.tenantsEntry.hidden = partitions === undefined;
@@ -55,20 +59,24 @@ function show() {
   fields.controls.hidden = fields.submit.hidden = latest.readOnly;
   fields.readOnly.hidden = !latest.readOnly;
   offer(fields.useAdvice, 'Use the advice', advice?.maxConcurrentCalls);
-  offer(fields.useConfigured, 'As configured', configuredCalls === compartment.maxConcurrentCalls ? undefined : configuredCalls);
+  offer(
+    fields.useConfigured,
+    'As configured',
+    configuredCalls === compartment.maxConcurrentCalls ? undefined : configuredCalls,
+  );
   setText(fields.hint, hintFor(limit.valueAsNumber, compartment));
 }
 
 function adviceOf({ advice }) {
   if (advice === undefined) return 'None until it has seen 100 calls and 10 s of traffic';
   const { maxConcurrentCalls, callsPerSecond, holdMs } = advice;
-  return count(maxConcurrentCalls) + ' slots, for a normal peak of ' + rate(callsPerSecond) + ' held ' + age(holdMs) + ' each';
+  return `${count(maxConcurrentCalls)} slots, for a normal peak of ${rate(callsPerSecond)} held ${age(holdMs)} each`;
 }
 
 function offer(button, label, slots) {
   button.hidden = slots === undefined;
   if (button.hidden) return;
-  setText(button, label + ': ' + count(slots));
+  setText(button, `${label}: ${count(slots)}`);
   button.onclick = () => {
     limit.value = slots;
     limit.focus();
@@ -78,11 +86,11 @@ function offer(button, label, slots) {
 
 function hintFor(slots, { mode, parent, active }) {
   const scope = 'Applies to this process only, until it restarts.';
-  if (mode !== 'enforce') return 'This compartment enforces no limit, so every call still runs. ' + scope;
-  if (slots === 0) return '0 pauses it: running calls finish, and no new one starts. ' + scope;
+  if (mode !== 'enforce') return `This compartment enforces no limit, so every call still runs. ${scope}`;
+  if (slots === 0) return `0 pauses it: running calls finish, and no new one starts. ${scope}`;
   const parentSlots = parent === undefined ? Infinity : latest.compartments[parent].maxConcurrentCalls;
-  if (slots > parentSlots) return 'Its parent ' + parent + ' allows only ' + count(parentSlots) + '. ' + scope;
-  return slots < active ? 'Running calls finish first. ' + scope : scope;
+  if (slots > parentSlots) return `Its parent ${parent} allows only ${count(parentSlots)}. ${scope}`;
+  return slots < active ? `Running calls finish first. ${scope}` : scope;
 }
 
 function announce(text) {
@@ -97,7 +105,9 @@ form.onsubmit = async (event) => {
   try {
     const done = await resize(name, limit.valueAsNumber);
     dialog.close();
-    announce('Resized ' + done.compartment + ' from ' + count(done.previous) + ' to ' + count(done.maxConcurrentCalls) + '.');
+    announce(
+      `Resized ${done.compartment} from ${count(done.previous)} to ${count(done.maxConcurrentCalls)}.`,
+    );
   } catch (error) {
     const unanswered = 'No answer. The resize may still take effect: check the limit before you try again.';
     const message = error.statusCode ? error.message : unanswered;
@@ -109,4 +119,3 @@ form.onsubmit = async (event) => {
 
 limit.oninput = show;
 fields.close.onclick = () => dialog.close();
-`;

@@ -1,5 +1,5 @@
-/** A request that the admin server turns down. The message is for the person who sent it. */
-export class Refusal extends Error {
+/** An error response of the admin server. The message is for the person who sent it. */
+export class HttpError extends Error {
   constructor(
     readonly statusCode: number,
     message: string,
