@@ -27,7 +27,7 @@ export async function checkIn(checkout: Checkout<unknown>): Promise<OpenTransact
   return transaction;
 }
 
-async function succeedsInTime(step: Promise<void>): Promise<boolean> {
+function succeedsInTime(step: Promise<void>): Promise<boolean> {
   const succeeded = step.then(() => true).catch(() => false);
   return withTimeout(succeeded, LONGEST_CLEAN_UP_MS, () => false);
 }

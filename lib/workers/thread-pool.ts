@@ -1,29 +1,26 @@
-import { Logger } from '@nestjs/common';
-import { inspect } from 'node:util';
 import type { TransferListItem } from 'node:worker_threads';
 import { SignalCancellation } from '../core/util/cancellation.js';
+import type { RateLimitedLog } from '../core/util/log.js';
+import { withTimeout } from '../core/util/promises.js';
 import type { WorkerSettings } from './options.js';
 import { Thread } from './thread.js';
 
-const LOG_INTERVAL_MS = 10_000;
-const logger = new Logger('Bulkhead');
-
-/** Runs tasks on up to `size()` threads, started as needed. It refuses none: its callers have been admitted. */
+/** Runs tasks on up to `size()` threads, started as needed. It never refuses a task, since the compartment has admitted it. */
 export class ThreadPool {
   /** Every thread that has not yet exited, with the timer that stops it when idle. */
   private readonly threads = new Map<Thread, NodeJS.Timeout>();
-  /** The last used comes last and is lent first, so that the others can time out. */
+  /** A stack: the most recently used thread is reused first, so that the others reach their idle timeout. */
   private idle: Thread[] = [];
   private busy = 0;
-  /** Tasks that wait for a thread, oldest first. Calling one gives it its turn. */
+  /** Tasks that wait for a thread, oldest first. Each function starts its task. */
   private readonly waiters = new Set<() => void>();
   private onDrained: (() => void) | undefined;
   private stopped: { reason: unknown } | undefined;
-  private loggedAt = -Infinity;
 
   constructor(
     private readonly settings: WorkerSettings,
     private readonly size: () => number,
+    private readonly log: RateLimitedLog,
   ) {}
 
   async run(input: unknown, transferList?: TransferListItem[], signal?: AbortSignal): Promise<unknown> {
@@ -56,9 +53,8 @@ export class ThreadPool {
   /** Resolves when no task runs or waits, or after `timeoutMs`. */
   async drain(timeoutMs: number): Promise<void> {
     if (this.busy === 0) return;
-    let timer: NodeJS.Timeout | undefined;
-    await new Promise<void>((resolve) => (timer = setTimeout((this.onDrained = resolve), timeoutMs)));
-    clearTimeout(timer);
+    const drained = new Promise<void>((resolve) => (this.onDrained = resolve));
+    await withTimeout(drained, timeoutMs, () => {});
   }
 
   /** Fails the tasks that are left with `reason`, and resolves once every thread has exited. */
@@ -127,11 +123,11 @@ export class ThreadPool {
   }
 
   private logLateError(error: unknown): void {
-    if (performance.now() - this.loggedAt < LOG_INTERVAL_MS) return;
-    this.loggedAt = performance.now();
-    logger.error(
+    this.log.write(
+      'error',
       `Nothing caught an error in ${this.settings.filename} after its task had ended, so the thread is replaced. ` +
-        `Await all that a task starts. ${inspect(error)}`,
+        'Await all that a task starts.',
+      error,
     );
   }
 }

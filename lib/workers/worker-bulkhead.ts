@@ -1,7 +1,7 @@
 import { availableParallelism } from 'node:os';
 import type { Compartment } from '../core/compartment.js';
 import { BulkheadFullException } from '../core/model/exceptions.js';
-import { checkCompartment, hasOwnLimit, lineageOf, observe } from '../core/extension.js';
+import { checkCompartment, hasOwnLimit, lineageOf, logOf, observe } from '../core/extension.js';
 import type { Permit } from '../core/model/permit.js';
 import { parseOptions } from '../core/config/schema.js';
 import { shutdownError } from './errors.js';
@@ -26,7 +26,7 @@ export class WorkerBulkhead<Input = unknown, Result = unknown> {
     const { name } = compartment;
     const settings = parseOptions(workerSchema, options, `workers.${name}`);
     this.shutdownTimeout = settings.shutdownTimeout;
-    this.threads = new ThreadPool(settings, () => this.threadLimit);
+    this.threads = new ThreadPool(settings, () => this.threadLimit, logOf(compartment));
     this.stopObserving = observe(compartment, {
       onChange: ({ type }) => type === 'resized' && this.threads.followSize(),
       // The registry has closed, and has already given running tasks their time.
@@ -56,7 +56,7 @@ export class WorkerBulkhead<Input = unknown, Result = unknown> {
     );
   }
 
-  /** Making a signal costs a good part of a short task's round trip. */
+  /** A signal is costly next to a short task, so one is made only if something can abort the task. */
   private signalIfAbortable(permit: Permit, call: WorkerCallOptions | undefined): AbortSignal | undefined {
     const levels = lineageOf(this.compartment);
     const canAbort =

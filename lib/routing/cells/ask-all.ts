@@ -1,4 +1,4 @@
-import { within } from './within.js';
+import { withTimeout } from '../../core/util/promises.js';
 
 /** What `CellRouter.askAll` gathered. Each cell is in one of the lists, in the order of `cells`. */
 export interface CellAnswers<T> {
@@ -16,7 +16,7 @@ export async function askAll<T>(
   const outcomes = await Promise.allSettled(
     cells.map(async (cell) => {
       const controller = new AbortController();
-      return within<T>(timeoutMs, Promise.resolve(ask(cell, controller.signal)), () => {
+      return withTimeout<T>(Promise.resolve(ask(cell, controller.signal)), timeoutMs, () => {
         controller.abort(
           new DOMException(`Cell ${cell} gave no answer within ${timeoutMs} ms.`, 'TimeoutError'),
         );

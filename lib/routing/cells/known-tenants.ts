@@ -1,7 +1,7 @@
 import { Logger } from '@nestjs/common';
 import { LRUCache } from 'lru-cache';
+import { withTimeout } from '../../core/util/promises.js';
 import type { CellAssignment, CellStore } from './cell-store.js';
-import { within } from './within.js';
 
 /** How current an answer must be. */
 export interface Freshness {
@@ -11,7 +11,7 @@ export interface Freshness {
   readonly maxWaitMs: number;
 }
 
-interface Known {
+interface Entry {
   readonly assignment: CellAssignment;
   readonly askedAt: number;
 }
@@ -19,9 +19,9 @@ interface Known {
 /** A read that fails sooner than this was refused, and says nothing about the store being silent. */
 const QUICK_FAILURE_MS = 250;
 
-/** The assignments of the tenants routed most recently. It spares the store, and stands in while the store is down. */
+/** The assignments of the tenants routed most recently. It saves reads, and answers while the store is down. */
 export class KnownTenants {
-  readonly #known: LRUCache<string, Known>;
+  readonly #entries: LRUCache<string, Entry>;
   readonly #reads = new Map<string, Promise<CellAssignment | undefined>>();
   readonly #store: CellStore;
   /** When the first read began that the store has not answered since. */
@@ -31,16 +31,16 @@ export class KnownTenants {
   constructor(store: CellStore, size: number) {
     this.#store = store;
     // `max` would allocate room for every entry at once.
-    this.#known = new LRUCache({ maxSize: size, sizeCalculation: () => 1 });
+    this.#entries = new LRUCache({ maxSize: size, sizeCalculation: () => 1 });
   }
 
   has(tenant: string): boolean {
-    return this.#known.has(tenant);
+    return this.#entries.has(tenant);
   }
 
   /** The tenant's assignment, if the store confirmed it lately. */
   fresh(tenant: string, { maxAgeMs }: Freshness): CellAssignment | undefined {
-    const known = this.#known.get(tenant);
+    const known = this.#entries.get(tenant);
     return known && performance.now() - known.askedAt < maxAgeMs ? known.assignment : undefined;
   }
 
@@ -48,14 +48,14 @@ export class KnownTenants {
   async refresh(tenant: string, { maxWaitMs }: Freshness): Promise<CellAssignment | undefined> {
     if (!this.has(tenant)) return this.#read(tenant);
     const lastKnown = (): CellAssignment | Promise<CellAssignment | undefined> =>
-      this.#known.peek(tenant)?.assignment ?? this.#read(tenant);
+      this.#entries.peek(tenant)?.assignment ?? this.#read(tenant);
     // One read at a time finds out when a silent store is back, so that an outage piles up no commands.
     if (this.#reads.size > 0 && performance.now() - (this.#silentSince ?? Infinity) >= maxWaitMs)
       return lastKnown();
     const read = this.#read(tenant);
-    const answered = await within(
-      maxWaitMs,
+    const answered = await withTimeout(
       read.then(() => true),
+      maxWaitMs,
       () => false,
     ).catch(() => false);
     return answered ? read : lastKnown();
@@ -66,8 +66,8 @@ export class KnownTenants {
     // A read that is under way may bring an older answer, which must not replace this one.
     this.#reads.delete(tenant);
     // A tenant that is moving may be in either cell a moment later.
-    if (!assignment || assignment.move) this.#known.delete(tenant);
-    else this.#known.set(tenant, { assignment, askedAt });
+    if (!assignment || assignment.move) this.#entries.delete(tenant);
+    else this.#entries.set(tenant, { assignment, askedAt });
   }
 
   /** Concurrent lookups of one tenant share one read. */
@@ -94,7 +94,7 @@ export class KnownTenants {
     return read;
   }
 
-  /** Known tenants get no error, so nothing else may show that the store is down. */
+  /** Logs once for each outage. Known tenants get no error, so this may be the only sign of it. */
   #logOnce(error: Error): void {
     if (this.#failureLogged) return;
     this.#failureLogged = true;

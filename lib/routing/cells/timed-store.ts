@@ -1,6 +1,6 @@
+import { withTimeout } from '../../core/util/promises.js';
 import { CellRoutingError } from './cell-routing-error.js';
 import type { CellAssignment, CellChange, CellStore, CellUsage } from './cell-store.js';
-import { within } from './within.js';
 
 /** Bounds the time of every call to a store, and reports each failure as `store-unavailable`. */
 export class TimedStore implements CellStore {
@@ -39,7 +39,7 @@ export class TimedStore implements CellStore {
 
   async #call<T>(call: () => Promise<T>): Promise<T> {
     try {
-      return await within(this.#timeoutMs, call(), () => {
+      return await withTimeout(call(), this.#timeoutMs, () => {
         throw new Error(`It gave no answer within storeTimeout (${this.#timeoutMs} ms).`);
       });
     } catch (cause) {
