@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import type { Cluster, Redis } from 'ioredis';
+import { listenTo } from './client-events.js';
 import { SCRIPT_COMMANDS } from './script.js';
 import { openSideConnection } from './side-connection.js';
 
@@ -8,7 +9,6 @@ type Command = (...args: Argument[]) => Promise<unknown>;
 export type Script = (keys: string[], args: Argument[]) => Promise<unknown>;
 
 const CONNECTING = new Set(['wait', 'connecting', 'connect']);
-const CONNECTING_ENDS = ['ready', 'close', 'end'];
 const RECONNECT_EVERY_MS = 1000;
 const LOOKUP_TIMEOUT_MS = 5000;
 
@@ -58,7 +58,7 @@ export class Connection {
     }
   }
 
-  /** Silence alone is no reason to reconnect: the client sends the user's unanswered commands again, to run twice. */
+  /** Reconnects only if the primary has moved, because reconnecting resends the user's unanswered commands. */
   private askSentinel(client: Redis): void {
     const { stream } = client;
     const lookup = openSideConnection(client);
@@ -85,11 +85,11 @@ export class Connection {
     const { client } = this;
     return (this.connecting ??= new Promise((resolve) => {
       const finish = (): void => {
-        for (const event of CONNECTING_ENDS) client.off(event, finish);
+        stopListening();
         this.connecting = undefined;
         resolve();
       };
-      for (const event of CONNECTING_ENDS) client.on(event, finish);
+      const stopListening = listenTo(client, { ready: finish, close: finish, end: finish });
       if (client.status === 'wait') client.connect().catch(() => {});
     }));
   }

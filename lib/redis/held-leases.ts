@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Cluster, Redis } from 'ioredis';
+import { listenTo } from './client-events.js';
 import type { Connection, Script } from './connection.js';
 import { keysOfLease } from './keys.js';
 import { LIST_SCRIPT } from './script.js';
@@ -18,13 +19,14 @@ export interface RedisLease extends Slots {
 /** Keeps this process's leases in Redis equal to those that it holds. With none, it holds no timer. */
 export class HeldLeases {
   private readonly leases = new Set<RedisLease>();
-  /** Of leases that are held or asked for. An id never comes back once it has left. */
+  /** The ids of leases that are held or requested. An id is never added again once it is removed. */
   private readonly liveIds = new Set<string>();
   private readonly compartmentKeys = new Set<string>();
   private readonly client: Redis | Cluster;
   private readonly listScript: Script;
   private readonly renewEveryMs: number;
   private renewTimer: NodeJS.Timeout | undefined;
+  private stopListening: (() => void) | undefined;
   private isSyncDue = false;
   private syncedAt = -Infinity;
   private isClosed = false;
@@ -42,7 +44,7 @@ export class HeldLeases {
   /** Call it before asking for the lease, and then `add`, `forget` or `release`. */
   expect(lease: RedisLease): void {
     // A Cluster stays ready through a failover, and only refreshes its map of nodes.
-    if (this.compartmentKeys.size === 0) this.client.on('ready', this.sync).on('refresh', this.syncSoon);
+    this.stopListening ??= listenTo(this.client, { ready: this.sync, refresh: this.syncSoon });
     this.compartmentKeys.add(lease.keys[0]!);
     this.liveIds.add(lease.id);
   }
@@ -68,11 +70,12 @@ export class HeldLeases {
     }
   }
 
-  /** Lets go of the client once the last lease has ended. */
+  /** Stops listening to the client once the last lease has ended. */
   close(): void {
     this.isClosed = true;
     if (this.liveIds.size > 0) return;
-    this.client.off('ready', this.sync).off('refresh', this.syncSoon);
+    this.stopListening?.();
+    this.stopListening = undefined;
     this.compartmentKeys.clear();
   }
 
@@ -93,7 +96,7 @@ export class HeldLeases {
   };
 
   private async syncCompartment(key: string): Promise<void> {
-    // First, or the slots that stale leases free could go to other calls while ours are not counted.
+    // Renew first, or the slots that stale leases free could go to other calls while ours are not counted.
     await Promise.all([...this.leases].filter(({ keys }) => keys[0] === key).map(this.renew));
     const stored = (await this.listScript([key], [`${this.settings.owner}.`])) as [string, string][];
     const releases = stored

@@ -1,4 +1,5 @@
 import type { Cluster, Redis } from 'ioredis';
+import { listenTo } from './client-events.js';
 import { openSideConnection } from './side-connection.js';
 
 const CHECK_EVERY_MS = 1000;
@@ -12,7 +13,7 @@ export class Subscription {
   private connection: Redis | undefined;
   private checkedAt = -Infinity;
   private hasAnswered = false;
-  private followsClient = false;
+  private stopListening: (() => void) | undefined;
 
   constructor(
     private readonly client: Redis | Cluster,
@@ -29,15 +30,14 @@ export class Subscription {
   }
 
   readonly close = (): void => {
-    this.client.off('ready', this.open).off('end', this.close);
-    this.followsClient = false;
+    this.stopListening?.();
+    this.stopListening = undefined;
     this.disconnect();
   };
 
   private readonly open = (): void => {
     this.disconnect();
-    if (!this.followsClient) this.client.on('ready', this.open).on('end', this.close);
-    this.followsClient = true;
+    this.stopListening ??= listenTo(this.client, { ready: this.open, end: this.close });
     const node = this.anyNode();
     if (node === undefined) return;
     const connection = (this.connection = openSideConnection(node));

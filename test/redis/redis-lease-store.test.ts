@@ -3,7 +3,7 @@ import fc from 'fast-check';
 import type { Redis } from 'ioredis';
 import { BulkheadRegistry } from 'nestjs-bulkhead';
 import { RedisLeaseStore } from 'nestjs-bulkhead/redis';
-import { afterAll, beforeAll, beforeEach, describe, expect, it, vi } from 'vitest';
+import { afterAll, beforeAll, beforeEach, describe, expect, it, onTestFinished, vi } from 'vitest';
 import { STEPS_SCRIPT } from '../../lib/redis/script.js';
 import { attempt, eventsOf } from '../core/support.js';
 import { deferred, settle } from '../support/async.js';
@@ -373,6 +373,30 @@ describe.skipIf(!available('redis'))('on one Redis', () => {
       await eventually(async () => expect(await attempt(compartment)).toBe('admitted'));
       await registry.close();
     });
+  });
+
+  it('shares its listeners among the stores of one client, and removes them with the last', async () => {
+    const client = connect(redis.port, { enableOfflineQueue: false, lazyConnect: true });
+    const listeners = () => ['ready', 'refresh', 'close', 'end'].map((event) => client.listenerCount(event));
+    const before = listeners();
+    const onWarning = vi.fn();
+    process.on('warning', onWarning);
+    onTestFinished(() => void process.off('warning', onWarning));
+    const lease = await ask(storeOn(admin));
+    const stores = Array.from({ length: 30 }, () => storeOn(client));
+    const onRooms = stores.map(() => vi.fn());
+    await Promise.all(stores.map((store, index) => ask(store, { onRoom: onRooms[index] })));
+    await eventually(() => onRooms.forEach((onRoom) => expect(onRoom).toHaveBeenCalled()));
+    expect(onWarning).not.toHaveBeenCalled();
+
+    // The store that is left must still follow the client when it reconnects.
+    await Promise.all(stores.slice(0, -1).map((store) => store.close()));
+    const last = onRooms.at(-1)!.mockClear();
+    client.disconnect(true);
+    await eventually(() => expect(last).toHaveBeenCalled());
+    await stores.at(-1)!.close();
+    expect(listeners()).toEqual(before);
+    await lease.release();
   });
 
   it('takes a Redis that answers PING but refuses writes for down', async () => {
