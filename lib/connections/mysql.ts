@@ -49,19 +49,19 @@ class MySqlCheckout<Connection> implements Checkout<Connection> {
   private readonly core: CoreConnection;
   private lastStatus = 0;
   private isRevoked = false;
-  private isSuspect = false;
+  private isStatusUnknown = false;
   private mustDiscard = false;
 
   constructor(readonly lent: Connection & PoolConnection) {
     this.core = lent.connection;
     lent.connection = this.createView();
-    // The pool hears only a connection's first error, and one that nobody hears ends the process.
+    // The pool listens only for a connection's first error, and an unhandled one ends the process.
     this.core.on('error', this.onBroken);
   }
 
   get isClean(): boolean {
     const { serverStatus, _command: running } = this.core;
-    return serverStatus !== undefined && !this.isSuspect && !running && !this.inTransaction;
+    return serverStatus !== undefined && !this.isStatusUnknown && !running && !this.inTransaction;
   }
 
   get inTransaction(): boolean {
@@ -108,7 +108,7 @@ class MySqlCheckout<Connection> implements Checkout<Connection> {
             statement && withOverrides(statement, { _connection: view, close: () => statement.close() }),
           ),
         ),
-      // Work that releases out of habit must not hand the connection on while its slot is still taken.
+      // If the work calls release(), the connection must not return to the pool while its slot is still taken.
       release: () => {},
       end: (callback?: () => void) => (this.isRevoked ? callback?.() : core.end.call(view, callback)),
       destroy: () => (this.isRevoked ? undefined : core.destroy()),
@@ -125,7 +125,7 @@ class MySqlCheckout<Connection> implements Checkout<Connection> {
   private readonly onResult: Callback<{ serverStatus?: number }> = (error, result) => {
     this.lastStatus = result?.serverStatus ?? this.lastStatus;
     // An error carries no status, though a procedure may have begun a transaction before it failed.
-    this.isSuspect ||= Boolean(error);
+    this.isStatusUnknown ||= Boolean(error);
     // After a failover, only a new connection finds the primary.
     this.mustDiscard ||= READ_ONLY_ERRORS.includes(error?.errno);
   };

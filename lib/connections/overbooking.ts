@@ -4,16 +4,16 @@ import { lineageOf, observe, type Level } from '../core/extension.js';
 import type { Driver } from './driver.js';
 
 const logger = new Logger('Bulkhead');
-const bookingsByPool = new WeakMap<object, Bookings>();
+const usersByPool = new WeakMap<object, PoolUsers>();
 
 /** Warns, now and after a resize, if the compartments on the driver's pool may take more than it holds. */
 export function watchForOverbooking(compartment: Compartment, { identity, size }: Driver<unknown>): void {
-  const bookings = bookingsByPool.get(identity) ?? new Bookings(size);
-  bookingsByPool.set(identity, bookings);
-  bookings.add(compartment);
+  const users = usersByPool.get(identity) ?? new PoolUsers(size);
+  usersByPool.set(identity, users);
+  users.add(compartment);
 }
 
-class Bookings {
+class PoolUsers {
   private readonly compartments = new Set<Compartment>();
   private lastDemand = 0;
 

@@ -47,7 +47,7 @@ class PostgresCheckout<Connection> implements Checkout<Connection> {
       query: (...args: unknown[]) => (this.isRevoked ? refuse(args) : client.query(...args)),
       end: (callback?: () => void) =>
         this.isRevoked ? Promise.resolve().then(callback) : client.end(callback),
-      // Work that releases out of habit must not hand the connection on while its slot is still taken.
+      // If the work calls release(), the connection must not return to the pool while its slot is still taken.
       release: (discard: unknown) => void (this.mustDiscard ||= Boolean(discard)),
     });
     this.listen('on');

@@ -35,7 +35,7 @@ export class BulkheadMetrics {
 
   constructor(registry: BulkheadRegistry, options: BulkheadMetricsOptions = {}) {
     const { meterProvider, context } = parseOptions(schema, options, 'metrics');
-    // Unlike a tracer, a meter that was taken before its provider was registered stays silent for ever.
+    // Unlike a tracer, a meter that was taken before its provider was registered never records anything.
     const connect = (): void => {
       const meter = (meterProvider ?? metrics).getMeter('nestjs-bulkhead');
       if (meter === createNoopMeter()) return;

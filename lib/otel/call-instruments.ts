@@ -10,12 +10,12 @@ const SECONDS = {
 
 const HOLDS_IN_BATCH = 256;
 
-/** The metrics that no status holds, and that so come from each call. */
+/** The metrics that are recorded for each call, because no status holds them. */
 export class CallInstruments {
   private readonly wait: Histogram;
   private readonly hold: Histogram;
   private readonly timedOut: Counter;
-  // Run once in each request, the SDK's code is out of the CPU's cache and costs several times what it does in a loop.
+  // Hold times are recorded in batches, because the SDK's code is cheaper in a loop than once in each request.
   private readonly batch = {
     size: 0,
     compartments: Array<string>(HOLDS_IN_BATCH).fill(''),

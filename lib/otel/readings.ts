@@ -33,7 +33,7 @@ export function observe<Status>(
         }),
       );
     }
-    // Later, because the SDK is walking its list of callbacks.
+    // Deferred, because the SDK is iterating over its callbacks.
     if (isLast) queueMicrotask(() => meter.removeBatchObservableCallback(collect, instruments));
   };
   meter.addBatchObservableCallback(collect, instruments);

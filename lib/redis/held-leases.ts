@@ -4,7 +4,7 @@ import { listenTo } from './client-events.js';
 import type { Connection, Script } from './connection.js';
 import { keysOfLease } from './keys.js';
 import { LIST_SCRIPT } from './script.js';
-import { LOST, RENEWED, type Slots, type Steps } from './steps.js';
+import { LOST, RENEWED, type SlotRequest, type StepBatcher } from './step-batcher.js';
 
 /** Two renewals in a row may fail before a lease expires. */
 const RENEWALS_PER_PERIOD = 3;
@@ -12,7 +12,7 @@ const SYNC_DELAY_MS = 250;
 /** After a failover, how long the other processes may need to remove the leases that they have released. */
 const GRACE_MS = 1000;
 
-export interface RedisLease extends Slots {
+export interface RedisLease extends SlotRequest {
   readonly onLost: () => void;
 }
 
@@ -33,7 +33,7 @@ export class HeldLeases {
 
   constructor(
     connection: Connection,
-    private readonly steps: Steps,
+    private readonly steps: StepBatcher,
     private readonly settings: { owner: string; leaseMs: number },
   ) {
     this.client = connection.client;

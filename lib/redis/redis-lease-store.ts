@@ -8,9 +8,9 @@ import { duration, nonEmptyText, optionsObject, parseOptions } from '../core/con
 import { Connection, type Script } from './connection.js';
 import { HeldLeases, type RedisLease } from './held-leases.js';
 import { compartmentKey, leaseId, partitionKey, wakeUpChannel } from './keys.js';
-import { Places } from './places.js';
+import { QueueEntries } from './queue-entries.js';
 import { PING_SCRIPT } from './script.js';
-import { GRANTED, Steps, type Answer } from './steps.js';
+import { GRANTED, StepBatcher, type StepResult } from './step-batcher.js';
 
 /** The options of `RedisLeaseStore`. */
 export interface RedisLeaseStoreOptions {
@@ -31,24 +31,24 @@ const optionsSchema = optionsObject({
   leaseDuration: v.optional(duration(100), 10_000),
 });
 
-/** A waiting process that has not asked for this long, or for a lease period, loses its place in line. */
-const PLACE_MS = 3000;
-const ASKS_PER_PLACE = 3;
+/** A waiting process that has not asked for this long, or for a lease period, loses its queue entry. */
+const ENTRY_TTL_MS = 3000;
+const POLLS_PER_ENTRY_TTL = 3;
 
 /** Keeps `cluster` limits in Redis. Make one for each registry. The client stays yours, and is never closed. */
 export class RedisLeaseStore implements LeaseStore {
   private readonly prefix: string;
-  private readonly placeMs: number;
+  private readonly entryTtlMs: number;
   private readonly connection: Connection;
   private readonly pingScript: Script;
-  private readonly steps: Steps;
+  private readonly steps: StepBatcher;
   private readonly held: HeldLeases;
-  private readonly places: Places;
+  private readonly queueEntries: QueueEntries;
   private readonly owner = randomBytes(9).toString('base64url');
   private attempts = 0;
 
   constructor(client: Redis | Cluster, options: RedisLeaseStoreOptions = {}) {
-    // Not by a schema, whose message would quote a URL with its password.
+    // Not checked by a schema, whose message would quote a URL with its password.
     if (typeof client?.defineCommand !== 'function') {
       throw new BulkheadConfigError(
         "RedisLeaseStore's client must be a Redis or a Cluster from ioredis, such as new Redis(url).",
@@ -58,49 +58,49 @@ export class RedisLeaseStore implements LeaseStore {
     const leaseMs = Math.ceil(leaseDuration);
     const channel = wakeUpChannel(prefix, this.owner);
     this.prefix = prefix;
-    this.placeMs = Math.min(PLACE_MS, leaseMs);
+    this.entryTtlMs = Math.min(ENTRY_TTL_MS, leaseMs);
     this.connection = new Connection(client);
     this.pingScript = this.connection.define(PING_SCRIPT);
-    this.steps = new Steps(this.connection, { leaseMs, placeMs: this.placeMs, channel });
+    this.steps = new StepBatcher(this.connection, { leaseMs, entryTtlMs: this.entryTtlMs, channel });
     this.held = new HeldLeases(this.connection, this.steps, { owner: this.owner, leaseMs });
-    this.places = new Places(client, this.steps, channel);
+    this.queueEntries = new QueueEntries(client, this.steps, channel);
   }
 
   /** Called by the registry: one attempt, in one round trip. */
   async acquire(request: LeaseRequest): Promise<LeaseResult> {
-    const { places, held } = this;
+    const { queueEntries, held } = this;
     const { onRoom, alreadyRunning } = request;
     const lease = this.leaseFor(request);
     const { id, keys } = lease;
 
-    if (onRoom !== undefined) places.listen(id, onRoom);
+    if (onRoom !== undefined) queueEntries.listen(id, onRoom);
     held.expect(lease);
-    let answer: Answer;
+    let answer: StepResult;
     try {
       answer = await this.steps.send(alreadyRunning ? 'hold' : onRoom === undefined ? 'try' : 'wait', lease);
     } catch (error) {
-      places.stopListening(id);
+      queueEntries.stopListening(id);
       // After the client's own timeout, Redis may still run the script.
       held.release(lease).catch(() => {});
       throw error;
     }
 
     if (alreadyRunning || answer.outcome === GRANTED) {
-      places.stopListening(id);
-      if (!alreadyRunning) for (const key of keys) places.forget(key);
+      queueEntries.stopListening(id);
+      if (!alreadyRunning) for (const key of keys) queueEntries.forget(key);
       held.add(lease);
       return { granted: true, release: () => held.release(lease) };
     }
     held.forget(lease);
-    const refuser = answer.outcome;
-    const reason = refuser === 1 ? 'cluster-full' : 'partition-full';
+    const fullKeyNumber = answer.outcome;
+    const reason = fullKeyNumber === 1 ? 'cluster-full' : 'partition-full';
     if (onRoom === undefined) return { granted: false, reason };
-    places.stand(keys[refuser - 1]!, id);
+    queueEntries.record(keys[fullKeyNumber - 1]!, id);
     return {
       granted: false,
       reason,
-      retryAfterMs: Math.min(answer.ms, this.placeMs / ASKS_PER_PLACE),
-      withdraw: () => places.withdraw({ ...lease, keys: keys.slice(0, refuser) }),
+      retryAfterMs: Math.min(answer.ms, this.entryTtlMs / POLLS_PER_ENTRY_TTL),
+      withdraw: () => queueEntries.withdraw({ ...lease, keys: keys.slice(0, fullKeyNumber) }),
     };
   }
 
@@ -113,7 +113,7 @@ export class RedisLeaseStore implements LeaseStore {
 
   /** Called by the registry. Closes the store's own connection. Calls that still run keep their leases. */
   async close(): Promise<void> {
-    this.places.close();
+    this.queueEntries.close();
     this.held.close();
   }
 

@@ -2,7 +2,8 @@
  * Runs one process's steps for one compartment, in order.
  *
  * KEYS: the compartment, then the tenants that the steps name.
- * ARGV: lease ms, place ms, the process's channel, and JSON: [kind, tenant's key number or 0, id, weight, limits][].
+ * ARGV: lease ms, a queue entry's ms, the process's channel, and the steps as JSON:
+ *   [kind, tenant's key number or 0, id, weight, limits][].
  * Returns two numbers for each step: see `StepKind`.
  *
  * Each limit, a compartment's or a tenant's, is one hash, so that eviction can never leave half of it:
@@ -11,13 +12,13 @@
  *   used        the sum of the weights
  *   sweep       no lease expires before this time
  *   keep        when the key itself expires
- *   line        JSON: one place for each waiting process, oldest first
+ *   line        the queue, as JSON: one entry for each waiting process, oldest first
  *
  * Times are milliseconds on Redis's clock. It may run twice, since ioredis resends after a reconnect.
  */
 export const STEPS_SCRIPT = `
-local TURN_MS = 1000
-local leaseMs, placeMs, channel = tonumber(ARGV[1]), tonumber(ARGV[2]), ARGV[3]
+local CLAIM_MS = 1000
+local leaseMs, entryTtlMs, channel = tonumber(ARGV[1]), tonumber(ARGV[2]), ARGV[3]
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 local expiry = now + leaseMs
@@ -49,31 +50,31 @@ local function open(key)
   }
   if pool.sweep <= now then sweep(pool) end
   if line and line ~= '' then
-    for _, place in ipairs(cjson.decode(line)) do
-      if place.expiry > now then table.insert(pool.line, place) end
+    for _, entry in ipairs(cjson.decode(line)) do
+      if entry.expiry > now then table.insert(pool.line, entry) end
     end
   end
   return pool
 end
 
--- Wakes only the processes whose slots are free, each once. One that does not come for them loses its place.
-local function callLine(pool)
+-- Wakes only the processes whose slots are free, each once. One that does not claim them in time loses its entry.
+local function wakeWaiters(pool)
   local promised = pool.used
-  for _, place in ipairs(pool.line) do
-    promised = promised + place.weight
-    if promised <= place.limit and not place.called then
-      place.called, place.expiry = true, math.min(place.expiry, now + TURN_MS)
-      -- An ACL may forbid channels. The process then finds its turn when it next asks.
-      redis.pcall('PUBLISH', place.channel, place.ticket)
+  for _, entry in ipairs(pool.line) do
+    promised = promised + entry.weight
+    if promised <= entry.limit and not entry.called then
+      entry.called, entry.expiry = true, math.min(entry.expiry, now + CLAIM_MS)
+      -- An ACL may forbid channels. The process then finds the free slots at its next poll.
+      redis.pcall('PUBLISH', entry.channel, entry.ticket)
     end
   end
 end
 
 local function save(pool)
   if pool.used == 0 and #pool.line == 0 then return redis.call('DEL', pool.key) end
-  callLine(pool)
+  wakeWaiters(pool)
   local saved, line = pool.saved, #pool.line > 0 and cjson.encode(pool.line) or ''
-  -- With a second to spare, so that most scripts need not move it. No place outlasts a lease.
+  -- The key's expiry has a second to spare, so that most scripts need not change it. No entry outlasts a lease.
   local keep = pool.keep < expiry and expiry + 1000 or pool.keep
   if pool.used == saved.used and pool.sweep == saved.sweep and keep == saved.keep and line == saved.line then return end
   redis.call('HSET', pool.key, 'used', pool.used, 'sweep', pool.sweep, 'keep', keep, 'line', line)
@@ -88,24 +89,24 @@ local function hold(pool, id, weight)
   return isNew
 end
 
--- The index of this process's place, or the one that it would get, and the slots promised to those before it.
+-- The index of this process's entry, or the one that it would get, and the slots promised to those before it.
 local function find(pool)
   local ahead = 0
-  for index, place in ipairs(pool.line) do
-    if place.channel == channel then return index, ahead end
-    ahead = ahead + place.weight
+  for index, entry in ipairs(pool.line) do
+    if entry.channel == channel then return index, ahead end
+    ahead = ahead + entry.weight
   end
   return #pool.line + 1, ahead
 end
 
-local function leave(pool)
+local function dequeue(pool)
   local index = find(pool)
   if pool.line[index] then table.remove(pool.line, index) end
 end
 
-local function stand(pool, id, weight, limit, called)
+local function enqueue(pool, id, weight, limit, called)
   pool.line[find(pool)] =
-    { channel = channel, ticket = id, weight = weight, limit = limit, expiry = now + placeMs, called = called }
+    { channel = channel, ticket = id, weight = weight, limit = limit, expiry = now + entryTtlMs, called = called }
 end
 
 local function refuses(pool, id, weight, limit)
@@ -115,7 +116,7 @@ end
 
 local function msUntilExpiry(pool)
   local soonest = pool.sweep
-  for _, place in ipairs(pool.line) do soonest = math.min(soonest, place.expiry) end
+  for _, entry in ipairs(pool.line) do soonest = math.min(soonest, entry.expiry) end
   return soonest - now
 end
 
@@ -127,16 +128,16 @@ function steps.try(pools, id, weight, limits)
   end
   for _, pool in ipairs(pools) do
     hold(pool, id, weight)
-    leave(pool)
+    dequeue(pool)
   end
 end
 
 function steps.wait(pools, id, weight, limits)
   local refuser, ms = steps.try(pools, id, weight, limits)
-  if refuser then stand(pools[refuser], id, weight, limits[refuser], false) end
-  -- A tenant keeps its turn while it waits for the compartment's, or the two might never come together.
+  if refuser then enqueue(pools[refuser], id, weight, limits[refuser], false) end
+  -- Keep the entry in the tenant's queue while waiting for the compartment, or both might never have room at once.
   local tenant = refuser == 1 and pools[2]
-  if tenant and tenant.line[find(tenant)] then stand(tenant, id, weight, limits[2], true) end
+  if tenant and tenant.line[find(tenant)] then enqueue(tenant, id, weight, limits[2], true) end
   return refuser, ms
 end
 
@@ -161,7 +162,7 @@ function steps.release(pools, id, weight)
 end
 
 function steps.withdraw(pools)
-  leave(pools[#pools])
+  dequeue(pools[#pools])
 end
 
 local opened, answers = {}, {}

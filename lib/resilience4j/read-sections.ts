@@ -52,13 +52,13 @@ export function readSections(properties: Property[], onUnsupported: OnUnsupporte
   return sections;
 }
 
-/** Whether a key is under `resilience4j`, give or take a slip of the keyboard. */
+/** Whether a key is under `resilience4j`, allowing for one typo. */
 export function isResilience4jKey(key: string): boolean {
   // One edit only: at two comes `resilience`, which applications use for settings of their own.
   return distance(relaxed(stepsOf(key)[0] ?? ''), 'resilience4j') <= 1;
 }
 
-/** What lost its indentation leaves its parent empty, and would pass for another section of the file. */
+/** A block that lost its indentation leaves its parent empty, and would be ignored as another section. */
 function hasSlippedOut({ key }: Property, previous: Property | undefined): boolean {
   if (previous?.value !== '' || !isResilience4jKey(previous.key)) return false;
   return [...GROUPS, ...SECTION_NAMES].map(relaxed).includes(relaxed(stepsOf(key)[0] ?? ''));

@@ -7,7 +7,7 @@ import type { Duration } from '../core/model/duration.js';
 import type { CallOptions } from '../core/model/options.js';
 import { duration, nonEmptyText, optionsObject, wholeNumber } from '../core/config/schema.js';
 
-/** What a pool's threads run, and within which limits. How many there are is the compartment's business. */
+/** What a pool's threads run, and within which limits. The compartment's limit sets their number. */
 export interface WorkerBulkheadOptions {
   /** An absolute path or a `file:` URL. Where the `.js` file is missing, the `.ts` file beside it is used. */
   filename: string | URL;

@@ -1,7 +1,7 @@
 import { pack, type Packed } from './packed-error.js';
 
 /** What a thread tells its pool. The key sets it apart from whatever a task posts. */
-export type Report =
+export type ThreadMessage =
   | { bulkhead: 'loaded' }
   | { bulkhead: 'returned'; result: unknown }
   | { bulkhead: 'threw' | 'crashed' | 'late-error'; error: Packed };
@@ -25,7 +25,7 @@ async function serveTasks(load: <T>(url: string) => Promise<T>, packError: typeo
   const currentTask = new AsyncLocalStorage<{ hasEnded: boolean }>();
   let isBusy = true;
 
-  function report(message: Report): void {
+  function report(message: ThreadMessage): void {
     port.postMessage(message);
   }
 
@@ -43,7 +43,7 @@ async function serveTasks(load: <T>(url: string) => Promise<T>, packError: typeo
   async function loadTask(): Promise<Task> {
     let exported: Exports;
     try {
-      // First, because loaders such as ts-node/register hook only require.
+      // Try require first, because loaders such as ts-node/register hook only require.
       exported = (await createRequire(filename)(filename)) as Exports;
     } catch {
       exported = await load(pathToFileURL(filename).href);
@@ -56,7 +56,7 @@ async function serveTasks(load: <T>(url: string) => Promise<T>, packError: typeo
 
   async function run(task: Task, input: unknown): Promise<void> {
     const state = { hasEnded: false };
-    let outcome: Report;
+    let outcome: ThreadMessage;
     isBusy = true;
     try {
       outcome = { bulkhead: 'returned', result: await currentTask.run(state, task, input) };
@@ -82,7 +82,7 @@ async function serveTasks(load: <T>(url: string) => Promise<T>, packError: typeo
   }
 }
 
-// Text needs no path, which ESM, CommonJS and test runners would each find in another way.
+// The script is passed as text, because ESM, CommonJS and test runners each resolve a file's path differently.
 const source = `(${String(serveTasks)})((url) => import(url), ${String(pack)});
 //# sourceURL=nestjs-bulkhead/workers/thread-script`;
 

@@ -3,7 +3,7 @@ import { SignalCancellation } from '../core/util/cancellation.js';
 import { cloneError, crashError, exitError } from './errors.js';
 import type { WorkerSettings } from './options.js';
 import { unpack } from './packed-error.js';
-import { THREAD_SCRIPT, type Report, type ScriptData } from './thread-script.js';
+import { THREAD_SCRIPT, type ThreadMessage, type ScriptData } from './thread-script.js';
 
 /** One thread, which runs one task at a time. */
 export class Thread {
@@ -26,7 +26,7 @@ export class Thread {
     const workerData: ScriptData = { filename, exportName };
     this.loading = new Promise((resolve) => (this.onLoaded = resolve));
     this.worker = new Worker(THREAD_SCRIPT, { workerData, resourceLimits, execArgv })
-      .on('message', (report: Report | undefined) => this.receive(report))
+      .on('message', (report: ThreadMessage | undefined) => this.receive(report))
       .on('messageerror', (error) => this.stop(cloneError(settings, error)))
       .on('error', (error) => this.stop(crashError(settings, error)));
     this.exited = new Promise((resolve) => {
@@ -70,7 +70,7 @@ export class Thread {
     void this.worker.terminate();
   }
 
-  private receive(report: Report | undefined): void {
+  private receive(report: ThreadMessage | undefined): void {
     if (!this.isAlive) return;
     switch (report?.bulkhead) {
       case 'loaded':

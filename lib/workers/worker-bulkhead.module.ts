@@ -76,7 +76,7 @@ function required(registry: BulkheadRegistry | undefined): BulkheadRegistry {
 
 /**
  * The pool stays open for every module's hooks, under the registry's `shutdownTimeout`. A test may have replaced it
- * with a stand-in that has only `run`, and may have no `BulkheadModule`.
+ * with a mock that has only `run`, and may have no `BulkheadModule`.
  */
 function closeAtShutdown(pool: Partial<WorkerBulkhead>, runtime?: BulkheadRuntime): void {
   runtime?.shutdown?.onEnd(() => pool.close?.());

@@ -97,7 +97,7 @@ export function listColumns(records: LogRecord[]): Column[] {
 export function findColumn(role: Role, columns: Column[], records: LogRecord[]): Column | undefined {
   const { names, fits } = ROLES[role];
   const candidates = columns
-    // A request's headers and query are its sender's to name.
+    // Skips a request's headers and query, because the sender chooses their names.
     .filter(({ name }) => !/(^|\.)(headers|query|params|body)\./i.test(name))
     .map((column) => ({ column, rank: rankOf(column.name, names) }))
     .filter(({ rank }) => rank < Infinity)
@@ -106,7 +106,7 @@ export function findColumn(role: Role, columns: Column[], records: LogRecord[]):
       const fitting = values.filter(fits).length;
       return { column, rank, fitting: fitting * 2 >= values.length ? fitting : 0 };
     });
-  // A field that only the odd line has, such as the duration of a query, is not the one.
+  // Skips a field that few lines have, such as the duration of a query.
   const most = Math.max(1, ...candidates.map(({ fitting }) => fitting));
   return candidates.filter(({ fitting }) => fitting * 2 >= most).sort((a, b) => a.rank - b.rank)[0]?.column;
 }

@@ -26,7 +26,7 @@ const WELL_FORMED: Record<DecimalMark, RegExp> = {
   comma: /^(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?(e.+)?$/,
 };
 
-/** Who writes a column of this name in which unit. `beside` is another column that gives the writer away. */
+/** The unit in which each known logger writes a column. `beside` is another column that identifies the logger. */
 const CONVENTIONS: { name: RegExp; beside?: RegExp; unit: Unit; writer: string }[] = [
   { name: /(^|[.@$])(request|upstream_response)_time$/i, unit: 's', writer: 'nginx' },
   { name: new RegExp(`(^|\\.)(named\\.rt|${UNNAMED_SECONDS})$`), unit: 's', writer: 'nginx' },

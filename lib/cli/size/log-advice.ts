@@ -17,7 +17,7 @@ export interface LogFlags extends ColumnChoices {
   route?: string[];
 }
 
-export interface EndpointAdvice extends Advice {
+interface EndpointAdvice extends Advice {
   /** `METHOD /path`, or null for a log that has no paths. */
   endpoint: string | null;
   calls: number;

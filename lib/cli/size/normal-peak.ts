@@ -17,12 +17,12 @@ interface Slice {
 }
 
 /** Neighbouring slices, with enough calls between them to be judged. */
-interface Stretch {
+interface Period {
   slices: Slice[];
   total: Tally;
 }
 
-/** A stretch is an outage when it is this many times slower than usual, or this much more of it fails. */
+/** A period is an outage when it is this many times slower than usual, or this much more of it fails. */
 const OUTAGE_SLOWDOWN = 3;
 const OUTAGE_FAILURES = 0.25;
 /** Fewer would let a few slow calls, or their absence, decide the mean. */
@@ -67,41 +67,39 @@ export function findNormalPeak(
 
 /** The slices in or next to an outage, in order of time. Never all of them. */
 function findOutages(slices: Slice[], calls: number): Set<Slice> {
-  const stretches = toStretches(slices, Math.min(200, Math.max(40, calls / 20)));
-  const slownessOf = ({ total }: Stretch): number => (total.totalSlowness / total.calls) ** 2;
-  const failuresOf = ({ total }: Stretch): number => total.failures / total.calls;
-  const mostFailures = usual(stretches, failuresOf) + OUTAGE_FAILURES;
+  const periods = toPeriods(slices, Math.min(200, Math.max(40, calls / 20)));
+  const slownessOf = ({ total }: Period): number => (total.totalSlowness / total.calls) ** 2;
+  const failuresOf = ({ total }: Period): number => total.failures / total.calls;
+  const mostFailures = baseline(periods, failuresOf) + OUTAGE_FAILURES;
   // Failures are often quick, and would make healthy calls look slow.
-  const working = stretches.filter((stretch) => failuresOf(stretch) <= mostFailures);
-  const slowest = usual(working, slownessOf) * OUTAGE_SLOWDOWN;
-  const isBad = stretches.map(
-    (stretch) => slownessOf(stretch) > slowest || failuresOf(stretch) > mostFailures,
-  );
+  const working = periods.filter((period) => failuresOf(period) <= mostFailures);
+  const slowest = baseline(working, slownessOf) * OUTAGE_SLOWDOWN;
+  const isBad = periods.map((period) => slownessOf(period) > slowest || failuresOf(period) > mostFailures);
 
-  // An outage begins and ends in the middle of a stretch, which it spoils without making it stand out.
-  let bad = stretches.filter((_, at) => isBad[at - 1] || isBad[at] || isBad[at + 1]);
-  if (bad.length === stretches.length) bad = stretches.filter((_, at) => isBad[at]);
-  return new Set(bad.length === stretches.length ? [] : bad.flatMap((stretch) => stretch.slices));
+  // An outage begins and ends in the middle of a period, which it skews too little to be detected, so neighbours go too.
+  let bad = periods.filter((_, at) => isBad[at - 1] || isBad[at] || isBad[at + 1]);
+  if (bad.length === periods.length) bad = periods.filter((_, at) => isBad[at]);
+  return new Set(bad.length === periods.length ? [] : bad.flatMap((period) => period.slices));
 }
 
-function toStretches(slices: Slice[], callsInEach: number): Stretch[] {
-  const stretches: Stretch[] = [];
+function toPeriods(slices: Slice[], callsInEach: number): Period[] {
+  const periods: Period[] = [];
   let remaining = sum(slices).calls;
   for (const slice of slices) {
-    let stretch = stretches.at(-1);
-    if (!stretch || (stretch.total.calls >= callsInEach && remaining >= callsInEach))
-      stretches.push((stretch = { slices: [], total: emptyTally() }));
-    stretch.slices.push(slice);
-    addTally(stretch.total, slice.tally);
+    let period = periods.at(-1);
+    if (!period || (period.total.calls >= callsInEach && remaining >= callsInEach))
+      periods.push((period = { slices: [], total: emptyTally() }));
+    period.slices.push(slice);
+    addTally(period.total, slice.tally);
     remaining -= slice.tally.calls;
   }
-  return stretches;
+  return periods;
 }
 
-/** The lower quartile, by time and not by calls: retries can put most of a log's calls inside its outage. */
-function usual(stretches: Stretch[], measure: (stretch: Stretch) => number): number {
-  let remaining = stretches.reduce((count, { slices }) => count + slices.length, 0) / 4;
-  const sorted = stretches.toSorted((a, b) => measure(a) - measure(b));
+/** The lower quartile, weighted by time and not by calls: retries can put most of a log's calls inside its outage. */
+function baseline(periods: Period[], measure: (period: Period) => number): number {
+  let remaining = periods.reduce((count, { slices }) => count + slices.length, 0) / 4;
+  const sorted = periods.toSorted((a, b) => measure(a) - measure(b));
   return measure(sorted.find(({ slices }) => (remaining -= slices.length) <= 0)!);
 }
 

@@ -35,7 +35,7 @@ export function findHeader(lines: string[], isKnown: (name: string) => boolean):
     if (text.includes('":')) continue;
     for (const delimiter of [',', ';', '\t', '|']) {
       const names = cellsOf(text, delimiter);
-      // Failing known names the widest line wins, so that the error can list the columns.
+      // With no known names, the widest line is taken, so that the error can list the columns.
       const score = new Set(names.filter(isKnown)).size + 1 - 1 / new Set(names).size;
       if (names.length < 2 || score <= bestScore) continue;
       best = { names, delimiter, line: at + 1 };

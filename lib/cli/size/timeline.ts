@@ -3,7 +3,7 @@ export interface Tally {
   calls: number;
   failures: number;
   totalMs: number;
-  /** Of `slowness` over the calls. */
+  /** The sum of `slowness` over the calls. */
   totalSlowness: number;
 }
 

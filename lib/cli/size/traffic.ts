@@ -79,7 +79,7 @@ export class Traffic {
     if (isStaticFile(path)) return 'notRouted';
     if (segments.length > DEEPEST_PATH) return 'tooVaried';
     const general = segments.map(generalise);
-    // An order that does not exist still takes a slot. A scanner's guess at a path does not.
+    // A 404 from a real route still takes a slot, and one for a path with no route does not.
     if (!isFound && !general.includes(PARAMETER)) return 'notFound';
     return this.tree.find(general) ?? 'tooVaried';
   }

@@ -1,31 +1,31 @@
 import { allCellsFull, CellRoutingError } from './cell-routing-error.js';
 import { placesOf, type CellAssignment, type CellStore } from './cell-store.js';
-import type { KnownTenants } from './known-tenants.js';
+import type { AssignmentCache } from './assignment-cache.js';
 import type { Cell } from './options.js';
 
 /** Makes every change to assignments, each step one conditional write, so that routers need no lock. */
 export class Assigner {
   /** By cell, the new tenants on their way to the store. Without it a whole burst would choose the same cell. */
-  readonly #arriving = new Map<Cell, number>();
+  readonly #pendingPlacements = new Map<Cell, number>();
   readonly #cells: ReadonlyMap<string, Cell>;
   readonly #store: CellStore;
-  readonly #known: KnownTenants;
+  readonly #cache: AssignmentCache;
 
-  constructor(cells: ReadonlyMap<string, Cell>, store: CellStore, known: KnownTenants) {
+  constructor(cells: ReadonlyMap<string, Cell>, store: CellStore, cache: AssignmentCache) {
     this.#cells = cells;
     this.#store = store;
-    this.#known = known;
+    this.#cache = cache;
   }
 
   /** Gives a new tenant the emptiest cell, or finds the one that another router has just given it. */
   async place(tenant: string): Promise<string> {
     for (const cell of await this.cellsWithRoom()) {
-      this.#arriving.set(cell, (this.#arriving.get(cell) ?? 0) + 1);
+      this.#pendingPlacements.set(cell, (this.#pendingPlacements.get(cell) ?? 0) + 1);
       try {
         const assignment = await this.replace(tenant, undefined, { cell: cell.id }, cell.capacity);
         if (assignment) return assignment.cell;
       } finally {
-        this.#arriving.set(cell, this.#arriving.get(cell)! - 1);
+        this.#pendingPlacements.set(cell, this.#pendingPlacements.get(cell)! - 1);
       }
     }
     // The last place may have gone to this very tenant, through another router.
@@ -36,7 +36,7 @@ export class Assigner {
 
   async remove(tenant: string): Promise<void> {
     for (let current; (current = await this.current(tenant));) await this.replace(tenant, current, undefined);
-    this.#known.set(tenant, undefined, performance.now());
+    this.#cache.set(tenant, undefined, performance.now());
   }
 
   /** The assignment to base a change on. One in a cell that this router does not list is not its to change. */
@@ -65,7 +65,7 @@ export class Assigner {
   ): Promise<CellAssignment | undefined> {
     const askedAt = performance.now();
     const after = await this.#store.replace({ tenant, from, to, capacity });
-    this.#known.set(tenant, after, askedAt);
+    this.#cache.set(tenant, after, askedAt);
     return after;
   }
 
@@ -74,7 +74,7 @@ export class Assigner {
     const usage = await this.#store.usage();
     const tenants = (cell: Cell): number => usage.get(cell.id)?.tenants ?? 0;
     const fullness = (cell: Cell): number =>
-      (tenants(cell) + (this.#arriving.get(cell) ?? 0)) / cell.capacity;
+      (tenants(cell) + (this.#pendingPlacements.get(cell) ?? 0)) / cell.capacity;
     const open = [...this.#cells.values()].filter(
       (cell) => tenants(cell) < cell.capacity && !usage.get(cell.id)?.draining,
     );

@@ -9,7 +9,7 @@ import { askAll, type AskCell, type CellAnswers } from './ask-all.js';
 import { Assigner } from './assigner.js';
 import { CellRoutingError } from './cell-routing-error.js';
 import { placesOf, type CellStore, type CellUsage } from './cell-store.js';
-import { KnownTenants, type Freshness } from './known-tenants.js';
+import { AssignmentCache, type Freshness } from './assignment-cache.js';
 import { LookupQueue } from './lookup-queue.js';
 import { Mover } from './mover.js';
 import {
@@ -36,10 +36,10 @@ export class CellRouter {
   readonly cells: readonly Readonly<Cell>[];
   readonly #byId: Map<string, Cell>;
   readonly #store: CellStore;
-  readonly #known: KnownTenants;
+  readonly #cache: AssignmentCache;
   readonly #assigner: Assigner;
   readonly #placing = new Map<string, Promise<string>>();
-  readonly #newcomers = new LookupQueue();
+  readonly #uncachedLookups = new LookupQueue();
   readonly #routing: Freshness;
   readonly #serving: Freshness;
   readonly #waitBeforeCopyMs: number;
@@ -49,8 +49,8 @@ export class CellRouter {
     this.cells = cells;
     this.#byId = new Map(cells.map((cell) => [cell.id, cell]));
     this.#store = new TimedStore(store, storeTimeout);
-    this.#known = new KnownTenants(this.#store, cacheSize);
-    this.#assigner = new Assigner(this.#byId, this.#store, this.#known);
+    this.#cache = new AssignmentCache(this.#store, cacheSize);
+    this.#assigner = new Assigner(this.#byId, this.#store, this.#cache);
     this.#routing = { maxAgeMs: cacheDuration, maxWaitMs: 250 };
     // A cell that gives up on the store can miss a move, so it waits longer than a proxy does.
     this.#serving = { maxAgeMs: Math.min(cacheDuration, SERVES_MAX_AGE_MS), maxWaitMs: 1000 };
@@ -62,14 +62,14 @@ export class CellRouter {
 
   /** The id of the tenant's cell. A new tenant gets the emptiest one for good, so pass only tenants that exist. */
   cellFor(tenant: string): Promise<string> {
-    return this.#inTurn(tenant, async () => {
+    return this.#runLookup(tenant, async () => {
       return (await this.#find(tenant)) ?? this.#assigner.listed(await this.#place(tenant)).id;
     });
   }
 
   /** The id of the tenant's cell, or `undefined` if it has none. It assigns nothing. */
   find(tenant: string): Promise<string | undefined> {
-    return this.#inTurn(tenant, () => this.#find(tenant));
+    return this.#runLookup(tenant, () => this.#find(tenant));
   }
 
   /**
@@ -77,9 +77,9 @@ export class CellRouter {
    * just arrived. It rejects with `tenant-moving` while the tenant moves into or out of the cell.
    */
   serves(cellId: string, tenant: string): Promise<boolean> {
-    return this.#inTurn(tenant, async () => {
-      if (this.#known.fresh(tenant, this.#serving)?.cell === cellId) return true;
-      const assignment = await this.#known.refresh(tenant, this.#serving);
+    return this.#runLookup(tenant, async () => {
+      if (this.#cache.fresh(tenant, this.#serving)?.cell === cellId) return true;
+      const assignment = await this.#cache.refresh(tenant, this.#serving);
       if (!placesOf(assignment).includes(cellId)) return false;
       if (!assignment?.move) return true;
       throw new CellRoutingError(
@@ -143,15 +143,15 @@ export class CellRouter {
     return askAll([...this.#byId.keys()], ask, parseOptions(askSchema, options, '').timeout);
   }
 
-  /** Known tenants never wait behind a burst of others. */
-  async #inTurn<T>(tenant: string, lookup: () => Promise<T>): Promise<T> {
+  /** Only lookups of uncached tenants are queued, so that a burst of those never delays cached ones. */
+  async #runLookup<T>(tenant: string, lookup: () => Promise<T>): Promise<T> {
     checkStorable(tenant);
-    return this.#known.has(tenant) ? lookup() : this.#newcomers.run(lookup);
+    return this.#cache.has(tenant) ? lookup() : this.#uncachedLookups.run(lookup);
   }
 
   async #find(tenant: string): Promise<string | undefined> {
     const assignment =
-      this.#known.fresh(tenant, this.#routing) ?? (await this.#known.refresh(tenant, this.#routing));
+      this.#cache.fresh(tenant, this.#routing) ?? (await this.#cache.refresh(tenant, this.#routing));
     return assignment && this.#assigner.listed(assignment.cell).id;
   }
 

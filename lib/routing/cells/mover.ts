@@ -5,7 +5,7 @@ import { allCellsFull, CellRoutingError } from './cell-routing-error.js';
 import { placesOf, sameAssignment, type CellAssignment } from './cell-store.js';
 import type { Cell, CopyTenant } from './options.js';
 
-/** A move whose mark is in the store. Cells refuse the tenant until it is finished or called off. */
+/** A move whose mark is in the store. Cells refuse the tenant until it is finished or cancelled. */
 interface Move {
   readonly tenant: string;
   readonly marked: CellAssignment;
@@ -57,7 +57,7 @@ export class Mover {
     const current = await this.#assigner.current(tenant);
     if (current?.move?.to === cell) {
       const after = await this.#assigner.replace(tenant, current, { cell: current.cell });
-      // The move may have finished, or been run again, just before it could be called off.
+      // The move may have finished, or been run again, just before it could be cancelled.
       return placesOf(after).includes(cell) ? this.#markToLeave(tenant, cell) : undefined;
     }
     if (current?.cell !== cell) return undefined;
@@ -84,7 +84,7 @@ export class Mover {
       return (await this.#step(tenant, current, marked, target)) ? move : undefined;
     } catch (error) {
       // A write that timed out may have been applied.
-      await this.#callOff([move]);
+      await this.#cancel([move]);
       throw error;
     }
   }
@@ -99,13 +99,13 @@ export class Mover {
         await this.#copy!({ tenant, from: marked.cell, to: target.id });
         await this.#step(tenant, marked, { cell: target.id }, target);
       } catch (error) {
-        await this.#callOff(moves.slice(index));
+        await this.#cancel(moves.slice(index));
         throw error;
       }
   }
 
   /** The caller has an error to report already. If the store is down too, the marks stay, as after a crash. */
-  async #callOff(moves: Move[]): Promise<void> {
+  async #cancel(moves: Move[]): Promise<void> {
     await Promise.allSettled(
       moves.map(({ tenant, marked }) => this.#assigner.replace(tenant, marked, { cell: marked.cell })),
     );

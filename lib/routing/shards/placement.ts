@@ -1,7 +1,7 @@
 // Placement, version 1. Users' data and caches sit where this file says, so its results may never change.
 // docs/shards-and-cells.md states the algorithm, and test/routing/golden-shards.json pins it.
 import { createHash } from 'node:crypto';
-import { Shortlist } from './shortlist.js';
+import { LowestScores } from './lowest-scores.js';
 import { SipHash } from './siphash.js';
 import { SCORE_RANGE, Zone } from './zone.js';
 
@@ -15,12 +15,12 @@ export class Placement {
   readonly #tenantHash: SipHash;
   readonly #ids: string[] = [];
   readonly #zones: { zone: Zone; firstNode: number; rankStep: number }[] = [];
-  readonly #shard: Shortlist;
+  readonly #shard: LowestScores;
 
   constructor(nodes: readonly PlacedNode[], shardSize: number, seed: string) {
     const keys = createHash('sha256').update(`nestjs-bulkhead/shards/1:${seed}`).digest();
     this.#tenantHash = new SipHash(keys.subarray(0, 16));
-    this.#shard = new Shortlist(shardSize);
+    this.#shard = new LowestScores(shardSize);
 
     const nodeHash = new SipHash(keys.subarray(16));
     const zones = idsByZone(nodes);

@@ -1,4 +1,4 @@
-import { Shortlist } from './shortlist.js';
+import { LowestScores } from './lowest-scores.js';
 import type { SipHash } from './siphash.js';
 
 /** Scores are whole numbers below this. */
@@ -8,8 +8,8 @@ export const SCORE_RANGE = 2 ** 31;
 export class Zone {
   /** Two words for each node. */
   readonly #digests: Int32Array;
-  readonly #best: Shortlist;
-  /** Few nodes score under this, yet for 19 tenants in 20 they are enough. It saves sorting, and changes no result. */
+  readonly #best: LowestScores;
+  /** Only nodes that score under this are tried at first, which usually suffices. It saves sorting, and changes no result. */
   readonly #cutoff: number;
 
   constructor(ids: readonly string[], wanted: number, nodeHash: SipHash) {
@@ -18,13 +18,13 @@ export class Zone {
       return [nodeHash.low, nodeHash.high];
     });
     this.#digests = Int32Array.from(digests);
-    this.#best = new Shortlist(Math.min(wanted, ids.length));
+    this.#best = new LowestScores(Math.min(wanted, ids.length));
     const share = Math.min(1, (wanted + 2 * Math.sqrt(wanted)) / ids.length);
     this.#cutoff = Math.floor(share * (SCORE_RANGE - 1));
   }
 
-  /** The shortlist holds indexes into `ids`, and is reused by the next call. */
-  best(low: number, high: number): Shortlist {
+  /** The result holds indexes into `ids`, and is reused by the next call. */
+  best(low: number, high: number): LowestScores {
     this.#scan(low, high, this.#cutoff);
     if (this.#best.length < this.#best.size) this.#scan(low, high, SCORE_RANGE - 1);
     return this.#best;

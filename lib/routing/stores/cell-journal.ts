@@ -12,7 +12,7 @@ const CHUNK_BYTES = 256 * 1024;
 /** One file of cell changes, and the table that they lead to. Calls to `sync` must not overlap. */
 export class CellJournal {
   readonly #table = new CellTable();
-  /** Of the bytes before `#offset`. */
+  /** The checksum of the bytes before `#offset`. */
   readonly #hash = createHash('sha256');
   #offset = 0;
   #lines = 0;
@@ -53,7 +53,7 @@ export class CellJournal {
 
   async #append(file: FileHandle, records: JournalRecord[]): Promise<void> {
     const bytes = Buffer.from(records.map(formatLine).join(''));
-    // One write, never continued: another process may have appended after the part that was written.
+    // A partial write is never continued, because another process may have appended after the part that was written.
     const { bytesWritten } = await file.write(bytes);
     if (bytesWritten < bytes.length)
       throw new Error(`${this.#path} took only part of a write. Is the disk full?`);

@@ -10,7 +10,7 @@ import {
 export class CellTable {
   readonly assignments = new Map<string, CellAssignment>();
   readonly usage = new Map<string, CellUsage>();
-  /** One object for all of a cell's tenants, which halves the memory that each takes. */
+  /** All of a cell's tenants share one object, to save memory. */
   readonly #settled = new Map<string, CellAssignment>();
 
   replace(change: CellChange): void {

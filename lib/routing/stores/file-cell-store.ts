@@ -55,7 +55,7 @@ export class FileCellStore implements CellStore {
       if (placesOf(assignment).includes(cell)) yield tenant;
   }
 
-  /** Calls that arrive during one visit to the file share the next, and so one write and one flush. */
+  /** Calls that arrive while the file is being synced are batched into the next write and flush. */
   #sync(record?: JournalRecord): Promise<CellTable> {
     if (!this.#next) {
       const records: JournalRecord[] = [];

@@ -1,7 +1,7 @@
 import * as v from 'valibot';
 
 export const HEADER = { format: 'nestjs-bulkhead/cells', version: 1 } as const;
-export const RECORD_START = '\x1e';
+const RECORD_START = '\x1e';
 
 const assignment = v.optional(
   v.strictObject({ cell: v.string(), move: v.optional(v.strictObject({ to: v.string(), id: v.string() })) }),

@@ -1,5 +1,5 @@
 /** The `size` nodes with the lowest scores so far, lowest first. Of equal scores, the one offered first wins. */
-export class Shortlist {
+export class LowestScores {
   readonly scores: Float64Array;
   readonly nodes: Int32Array;
   length = 0;

@@ -20,12 +20,12 @@ interface Entry {
 const QUICK_FAILURE_MS = 250;
 
 /** The assignments of the tenants routed most recently. It saves reads, and answers while the store is down. */
-export class KnownTenants {
+export class AssignmentCache {
   readonly #entries: LRUCache<string, Entry>;
   readonly #reads = new Map<string, Promise<CellAssignment | undefined>>();
   readonly #store: CellStore;
   /** When the first read began that the store has not answered since. */
-  #silentSince: number | undefined;
+  #unansweredSince: number | undefined;
   #failureLogged = false;
 
   constructor(store: CellStore, size: number) {
@@ -50,7 +50,7 @@ export class KnownTenants {
     const lastKnown = (): CellAssignment | Promise<CellAssignment | undefined> =>
       this.#entries.peek(tenant)?.assignment ?? this.#read(tenant);
     // One read at a time finds out when a silent store is back, so that an outage piles up no commands.
-    if (this.#reads.size > 0 && performance.now() - (this.#silentSince ?? Infinity) >= maxWaitMs)
+    if (this.#reads.size > 0 && performance.now() - (this.#unansweredSince ?? Infinity) >= maxWaitMs)
       return lastKnown();
     const read = this.#read(tenant);
     const answered = await withTimeout(
@@ -75,16 +75,16 @@ export class KnownTenants {
     const underWay = this.#reads.get(tenant);
     if (underWay) return underWay;
     const askedAt = performance.now();
-    this.#silentSince ??= askedAt;
+    this.#unansweredSince ??= askedAt;
     const read: Promise<CellAssignment | undefined> = this.#store.get(tenant).then(
       (assignment) => {
-        this.#silentSince = undefined;
+        this.#unansweredSince = undefined;
         this.#failureLogged = false;
         if (this.#reads.get(tenant) === read) this.set(tenant, assignment, askedAt);
         return assignment;
       },
       (error: Error) => {
-        if (performance.now() - askedAt < QUICK_FAILURE_MS) this.#silentSince = undefined;
+        if (performance.now() - askedAt < QUICK_FAILURE_MS) this.#unansweredSince = undefined;
         if (this.#reads.get(tenant) === read) this.#reads.delete(tenant);
         this.#logOnce(error);
         throw error;
