@@ -14,7 +14,7 @@ import type { CellRouter } from '../cells/cell-router.js';
 import type { CellRoutingError } from '../cells/cell-routing-error.js';
 import type { ShardRouter } from '../shards/shard-router.js';
 import { refuse } from './refuse.js';
-import { runLast } from './run-last.js';
+import { runLast } from '../../nest/internals/guards-patch.js';
 
 type ReadFromRequest = (context: ExecutionContext) => string | undefined;
 
