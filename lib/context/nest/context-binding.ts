@@ -1,6 +1,6 @@
 import { Inject, Logger, Optional } from '@nestjs/common';
 import { ContextBulkhead } from '../context-bulkhead.js';
-import { classOf } from '../../nest/discovery/container.js';
+import { classOf } from '../../nest/reflection.js';
 import { CONTEXT_BULKHEAD } from '../../nest/tokens.js';
 
 const CONTEXT = Symbol.for('nestjs-bulkhead.context.instance');

@@ -10,7 +10,7 @@ import {
 import { ModulesContainer } from '@nestjs/core';
 import { ContextBulkhead } from '../context-bulkhead.js';
 import type { ContextBulkheadOptions } from '../options.js';
-import { Container } from '../../nest/discovery/container.js';
+import { Container } from '../../nest/internals/container.js';
 import { CONTEXT_BULKHEAD } from '../../nest/tokens.js';
 import { bindContext, runningContexts } from './context-binding.js';
 
@@ -58,10 +58,9 @@ export class ContextBulkheadModule
     super();
     runningContexts.add(context);
     this.container = new Container(modules);
-    // Nest injects no property into what `useFactory` and `useValue` provide.
-    this.container.onFactoryProduct((instance) => bindContext(instance, context));
   }
 
+  /** Nest injects no property into what `useFactory` and `useValue` provide. */
   onModuleInit(): void {
     for (const instance of this.container.instances) bindContext(instance, this.context);
   }
