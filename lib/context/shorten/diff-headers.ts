@@ -27,10 +27,10 @@ export class DiffHeaders {
   constructor(private readonly text: string) {}
 
   /** Takes every line, in order. */
-  add(number: number, start: number, end: number): void {
+  add(line: LineSpan): void {
+    const { number, start, end } = line;
     const inFileHeader = this.file.at(-1)?.number === number - 1 && this.file.length < MAX_FILE_HEADER_LINES;
     if (!inFileHeader && !MAY_OPEN.has(this.text[start]!)) return;
-    const line = { number, start, end };
     const head = this.headOf(start, end);
     const hunk = HUNK.exec(head);
     if (hunk) {

@@ -3,6 +3,8 @@ import type { Evidence, JsonFailure, JsonNode } from './json-node.js';
 import { familyOf, shapeOf, Strength, strengthOf, templateOf } from './signals.js';
 import { countUp } from './weigh-failures.js';
 
+/** Grading is the dear part, and a shorter string is a name or a status. */
+const SHORTEST_CHARS = 10;
 const READ_CHARS = 2000;
 const MAX_FAILURES = 2000;
 /** How many are kept that are equal, differ in numbers, differ in what they quote, or only open alike. */
@@ -29,7 +31,7 @@ export class JsonFailures {
 
   /** Takes each value when it ends, and passes its evidence on to its container. */
   add(node: JsonNode, parent: JsonNode): void {
-    const strength = node.kind === 'string' ? this.grade(node) : 0;
+    const strength = node.kind === 'string' && node.end - node.start >= SHORTEST_CHARS ? this.grade(node) : 0;
     if (strength >= Strength.failure)
       node.evidence = { strength, cause: strength === Strength.cause ? node : undefined };
     if (node.key && this.opens(FAILED, node.key)) node.evidence ??= { strength: Strength.failure };

@@ -8,6 +8,8 @@ const SMALL_NODES = 50;
 const KEPT_DEPTH = 24;
 const MAX_DEPTH = 1000;
 
+const NO_CHILDREN: JsonNode[] = [];
+
 const SPACE = /[ \t\r\n\uFEFF]{1,65536}/y;
 const LITERAL = /-?(?:0|[1-9]\d{0,400})(?:\.\d{1,400})?(?:[eE][+-]?\d{1,9})?|true|false|null/y;
 // oxlint-disable-next-line no-control-regex -- JSON forbids them in a string
@@ -80,7 +82,8 @@ export function* outlineJson(text: string, failures?: JsonFailures): Steps<JsonN
 }
 
 function newNode(kind: JsonNode['kind'], start: number, key: JsonNode | undefined, index: number): JsonNode {
-  return { kind, start, end: start, key, index, children: [], total: 0, size: 1, evidence: undefined };
+  const children = kind === 'array' || kind === 'object' ? [] : NO_CHILDREN;
+  return { kind, start, end: start, key, index, children, total: 0, size: 1, evidence: undefined };
 }
 
 /** Gives a value that has ended to its container, if it may be shown. */

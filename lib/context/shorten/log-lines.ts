@@ -6,36 +6,24 @@ import type { LineSpan } from './line-span.js';
 import type { ScannedLog } from './scan-log.js';
 import { CAUSE } from './signals.js';
 
-/** The line below (`direction` 1) or above (-1) `line`. */
-function neighbour(log: ScannedLog, line: LineSpan, direction: 1 | -1): LineSpan | undefined {
-  const number = line.number + direction;
-  if (number < 1 || number > log.lineCount) return undefined;
-  const long = log.longLines.get(number);
-  if (long) return long;
-  if (direction === -1) {
-    const end = line.start - 1;
-    return { number, start: end === 0 ? 0 : log.text.lastIndexOf('\n', end - 1) + 1, end };
+/** `from`, and then the lines below (`direction` 1) or above (-1) it. */
+export function* linesFrom(
+  { text, longLines, lineCount }: ScannedLog,
+  from: LineSpan,
+  direction: 1 | -1,
+): Generator<LineSpan> {
+  yield from;
+  let { start, end } = from;
+  for (let number = from.number + direction; number >= 1 && number <= lineCount; number += direction) {
+    if (longLines.has(number)) ({ start, end } = longLines.get(number)!);
+    else if (direction === 1) [start, end] = [end + 1, text.indexOf('\n', end + 1)];
+    else [start, end] = [number === 1 ? 0 : text.lastIndexOf('\n', start - 2) + 1, start - 1];
+    yield { number, start, end: end === -1 ? text.length : end };
   }
-  const newline = log.text.indexOf('\n', line.end + 1);
-  return { number, start: line.end + 1, end: newline === -1 ? log.text.length : newline };
-}
-
-export function firstLine(log: ScannedLog): LineSpan {
-  return neighbour(log, { number: 0, start: -1, end: -1 }, 1)!;
-}
-
-export function lastLine(log: ScannedLog): LineSpan {
-  const start = log.text.length + (log.text.endsWith('\n') ? 0 : 1);
-  return neighbour(log, { number: log.lineCount + 1, start, end: start }, -1)!;
-}
-
-/** `from`, and then the lines below or above it. */
-export function* linesFrom(log: ScannedLog, from: LineSpan, direction: 1 | -1): Generator<LineSpan> {
-  for (let span: LineSpan | undefined = from; span; span = neighbour(log, span, direction)) yield span;
 }
 
 export const FILE_AND_LINE = /\w\.[a-z]{1,6}(?::|\(|", line )\d/;
-const HEADING_LINES = 2000;
+const HEADING_LINES = 1000;
 const BLOCK_LINES = 40;
 
 /** The lines that say where a failure is: the heading that it is indented under, and the first file and line below. */

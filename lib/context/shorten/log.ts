@@ -17,7 +17,7 @@ const BRIDGED_LINES = 6;
 /** The lines of a log that matter most, in their order, with the numbers of those left out. */
 export const shortenLog: Shortener = function* (text, maxTokens, meter) {
   const log = yield* scanLog(yield* withLineFeeds(text));
-  const excerpt = new LogExcerpt(log, text === '' ? [] : yield* rankLines(log, maxTokens), meter);
+  const excerpt = new LogExcerpt(log, yield* rankLines(log, maxTokens), meter);
   return (tokens) => excerpt.draft(tokens);
 };
 

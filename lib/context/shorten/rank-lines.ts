@@ -1,6 +1,6 @@
 import type { Steps } from '../pacing.js';
 import type { LineSpan } from './line-span.js';
-import { FILE_AND_LINE, firstLine, lastLine, linesFrom, placesOf, showLine } from './log-lines.js';
+import { FILE_AND_LINE, linesFrom, placesOf, showLine } from './log-lines.js';
 import type { ScannedLog } from './scan-log.js';
 import { PASSED, shapeOf, Strength, templateOf } from './signals.js';
 import { countUp, failedCommands, weighFailures, type Failure } from './weigh-failures.js';
@@ -36,20 +36,21 @@ export function* rankLines(log: ScannedLog, maxTokens: number): Steps<RankedLine
     }
   }
 
-  const commands = yield* failedCommands(log, lastLine(log));
+  const [firstLine, lastLine] = log.ends;
+  const commands = yield* failedCommands(log, lastLine);
   for (const failure of weighFailures(log, commands).slice(0, Math.max(50, maxTokens / 20))) {
     const line = Object.assign(visit(failure), failure);
     lend(line, failure.weight);
     yield* spread(line, 1, 0.8 * failure.weight, 400);
     yield* spread(line, -1, 0.7 * failure.weight, 200);
+    if (failure.weight < 0.25) continue;
     for (const place of yield* placesOf(log, line)) lend(visit(place), 0.9 * failure.weight);
   }
   for (const { last } of commands) yield* spread(last, -1, 0.6, 1500);
-  if (commands.at(-1)!.last.number < log.lineCount) yield* spread(lastLine(log), -1, 0.15, 800);
+  if (commands.at(-1)!.last.number < log.lineCount) yield* spread(lastLine, -1, 0.15, 800);
   const hasFailure = log.groups.some(({ strength }) => strength >= Strength.failure);
-  yield* spread(firstLine(log), 1, commands[0]!.start > 0 ? 0.1 : 0.6, hasFailure ? 30 : 1500);
-  const first = log.errors.first;
-  if (first && first.start >= commands[0]!.start) lend(visit(first), 1);
+  yield* spread(firstLine, 1, commands[0]!.start > 0 ? 0.1 : 0.6, hasFailure ? 30 : 1500);
+  if (log.errors.first && log.errors.first.start >= commands[0]!.start) lend(visit(log.errors.first), 1);
   return yield* discountUsual([...lines.values()].sort(byValue), log);
 }
 

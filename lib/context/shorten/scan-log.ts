@@ -24,6 +24,7 @@ export interface FailureGroup {
 export interface ScannedLog {
   text: string;
   lineCount: number;
+  ends: [first: LineSpan, last: LineSpan];
   /** By number, because searching for the other end of a 100 MB line would hold the event loop. */
   longLines: Map<number, LineSpan>;
   groups: FailureGroup[];
@@ -47,30 +48,23 @@ export function* scanLog(text: string): Steps<ScannedLog> {
   const longLines = new Map<number, LineSpan>();
   const diffHeaders = new DiffHeaders(text);
   let isTerminal = false;
-  let number = 1;
-  let start = 0;
+  let first: LineSpan | undefined;
+  let line: LineSpan = { number: 0, start: 0, end: -1 };
   const scanner = new HintScanner((end, hintAt) => {
-    if (hintAt !== -1) groups.add(text, number, start, end, hintAt);
-    if (end - start > BLOCK_CHARS) longLines.set(number, { number, start, end });
-    diffHeaders.add(number, start, end);
-    number++;
-    start = end + 1;
+    line = { number: line.number + 1, start: line.end + 1, end };
+    first ??= line;
+    if (hintAt !== -1) groups.add(text, line, hintAt);
+    if (end - line.start > BLOCK_CHARS) longLines.set(line.number, line);
+    diffHeaders.add(line);
   });
   for (let offset = 0; offset < text.length; offset += BLOCK_CHARS) {
     yield;
     scanner.scanBlock(text, offset);
     isTerminal ||= isTerminalOutput(text.slice(offset, offset + BLOCK_CHARS));
   }
-  if (start < text.length) scanner.flush(text.length);
-  return {
-    text,
-    lineCount: number - 1,
-    longLines,
-    groups: groups.all(),
-    errors: groups.errors,
-    isTerminal,
-    diffHeaders,
-  };
+  if (line.end + 1 < text.length || !first) scanner.flush(text.length);
+  const summary = { lineCount: line.number, groups: groups.all(), errors: groups.errors };
+  return { ...summary, text, ends: [first!, line], longLines, isTerminal, diffHeaders };
 }
 
 class FailureGroups {
@@ -80,7 +74,7 @@ class FailureGroups {
   /** Grading is the dear part, and most lines of a large log have been seen before. */
   private readonly graded = new Map<string, { shape: string; group?: FailureGroup }>();
 
-  add(text: string, number: number, start: number, end: number, focus: number): void {
+  add(text: string, { number, start, end }: LineSpan, focus: number): void {
     const from = Math.max(start, focus - GRADED_CHARS);
     const raw = text.slice(from, Math.min(end, focus + 4 * GRADED_CHARS));
     const key = shapeOf(raw);

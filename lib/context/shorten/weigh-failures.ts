@@ -5,31 +5,33 @@ import type { Occurrence, ScannedLog } from './scan-log.js';
 import { NONZERO_EXIT, PROMPTS } from './signals.js';
 
 /** The output of a command: the offset of its prompt, and its last line. */
-export type Command = { start: number; last: LineSpan };
+export type Command = { start: number; last: LineSpan; isNamed: boolean };
 export type Failure = Occurrence & { weight: number; alike?: number };
 
 /** A longer search would hold the event loop. */
 const SEARCHED_CHARS = 2_000_000;
 
-/** The commands whose failure the log reports by name. With none, those before an exit code, and the last. */
+/** The commands whose failure the log reports by name. With none, the last few that end in an exit code or end the log. */
 export function* failedCommands(log: ScannedLog, end: LineSpan): Steps<Command[]> {
-  const [named, guessed]: [Command[], Command[]] = [[], []];
+  const commands: Command[] = [];
   const exits = log.groups.filter(({ template }) => NONZERO_EXIT.test(template.replaceAll('#', '1')));
   for (const last of [...exits.flatMap(({ samples }) => samples).slice(-50), end]) {
     yield;
     const above = log.text.slice(Math.max(0, last.start - SEARCHED_CHARS), last.start);
     const name = last !== end && /"([^"]{1,40})/.exec(showLine(log, last, 400))?.[1];
-    const isNamed = name && above.includes(`$ ${name}`);
+    const isNamed = !!name && above.includes(`$ ${name}`);
     const prompt = Math.max(...(isNamed ? [`$ ${name}`] : PROMPTS).map((mark) => above.lastIndexOf(mark)));
-    (isNamed ? named : guessed).push({ start: prompt < 0 ? 0 : last.start - above.length + prompt, last });
+    commands.push({ start: prompt < 0 ? 0 : last.start - above.length + prompt, last, isNamed });
   }
-  return (named.length > 0 ? named : guessed).sort((a, b) => a.last.number - b.last.number);
+  const named = commands.sort((a, b) => a.last.number - b.last.number).filter(({ isNamed }) => isNamed);
+  return named.length > 0 ? named : commands.slice(-4);
 }
 
 /** The lines that report a failure, best first: in a command that failed, near its end, and unlike the others. */
 export function weighFailures({ groups }: ScannedLog, commands: Command[]): Failure[] {
   const [sizes, ranks] = [new Map<string, number>(), new Map<string, number>()];
   for (const { family, count } of groups) countUp(sizes, family, count);
+  const outside = commands[0]!.isNamed ? 0.2 : 0.55;
   const failures = groups.flatMap(({ samples, strength, family, count }) => {
     const rarity = 0.6 + 0.4 / (1 + sizes.get(family)! / 20);
     const novelty = 0.3 + 0.7 / (1 + (countUp(ranks, family) - 1) / 3);
@@ -38,7 +40,7 @@ export function weighFailures({ groups }: ScannedLog, commands: Command[]): Fail
       const last = commands.find(({ start, last }) => start <= line.end && line.number <= last.number)?.last;
       const place = last
         ? (0.75 + 0.25 / (1 + (last.number - line.number) / 200)) / Math.sqrt(++repeats)
-        : 0.3;
+        : outside;
       const alike = index === 0 && count > 2 ? count : undefined;
       return { ...line, weight: strength * rarity * novelty * place, alike };
     });
