@@ -18,7 +18,7 @@ export type {
 } from './core/model/options.js';
 export type { Permit } from './core/model/permit.js';
 export { BulkheadRegistry } from './core/registry.js';
-export type { CompartmentStatus } from './core/model/status.js';
+export type { CompartmentStatus, EventLoopStatus } from './core/model/status.js';
 export { BulkheadSignal } from './nest/decorators/bulkhead-signal.decorator.js';
 export { Bulkhead } from './nest/decorators/bulkhead.decorator.js';
 export { SkipBulkhead } from './nest/decorators/skip-bulkhead.decorator.js';

@@ -57,7 +57,7 @@ export class Compartment {
         `tryAcquire cannot ask the store for the cluster limit of '${this.name}'. Use acquire or execute.`,
       );
     }
-    const checked = buildCall(node, call, { hasFallback: true });
+    const checked = node.noteArrival(buildCall(node, call, { hasFallback: true }));
     const attempt = checked.cancellation?.aborted ? undefined : tryTake(node, checked);
     if (attempt instanceof ActivePermit) {
       attempt.begin();

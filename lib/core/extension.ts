@@ -1,10 +1,17 @@
 // What nest/ and the features may use of admission. They also import the public classes, model/, config/ and util/.
+import type { EventEmitter } from 'node:events';
+import type { ServerResponse } from 'node:http';
 import type { ActivePermit } from './admission/active-permit.js';
 import { submit } from './admission/admit.js';
 import { buildCall, type CallOrigin } from './admission/build-call.js';
+import {
+  refusalOfAnyRequest,
+  refusalOfPlainRequest,
+  refuseUnreadRequest,
+} from './admission/certain-refusal.js';
 import type { Compartment } from './compartment.js';
 import { BulkheadConfigError } from './model/config-error.js';
-import type { RejectionReason } from './model/exceptions.js';
+import type { BulkheadFullException, RejectionReason } from './model/exceptions.js';
 import { LIMIT_KINDS } from './limits/kinds.js';
 import type { CallOptions } from './model/options.js';
 import type { BulkheadRegistry } from './registry.js';
@@ -36,6 +43,28 @@ export function takePermit(
   origin: CallOrigin | undefined,
 ): ActivePermit | Promise<ActivePermit> {
   return submit(node, buildCall(node, options, origin), handOver, false);
+}
+
+/**
+ * Why a request would be refused now, or is paced and would wait too long. It takes nothing. With `isClassified` it
+ * answers only if no tenant, priority or cost could change that.
+ */
+export function certainRefusal({ node }: Compartment, isClassified: boolean): RejectionReason | undefined {
+  return (isClassified ? refusalOfAnyRequest(node) : refusalOfPlainRequest(node))?.reason;
+}
+
+/** Counts a request that is refused before its guards ran, but not as saturation. Its answer names no compartment. */
+export function refuseUnread({ node }: Compartment, reason: RejectionReason): BulkheadFullException {
+  return refuseUnreadRequest(node, reason);
+}
+
+/** Has the parsing, the pipes and the reply of each request charged to its route. It does nothing without `eventLoop`. */
+export function traceRequests({ tree }: BulkheadRegistry, server: EventEmitter): void {
+  const { loop } = tree.context;
+  if (loop === undefined) return;
+  server.prependListener('request', (_request, response: ServerResponse) => {
+    if (loop.isMeasuring) loop.beginRequest(response);
+  });
 }
 
 /** For a call that has just started: whether it was let past a limit, to undo a cycle. */
@@ -78,7 +107,9 @@ export function lineageOf({ node }: Compartment): readonly Level[] {
 
 /** What its calls can be refused as, apart from `closed` and `too-large`. */
 export function possibleReasonsOf({ node }: Compartment): RejectionReason[] {
-  const kinds = LIMIT_KINDS.filter((kind) => node.lineage.some(({ settings }) => kind.appliesTo(settings)));
+  const kinds = LIMIT_KINDS.filter((kind) =>
+    node.lineage.some(({ settings, limits }) => kind.appliesTo(settings, limits.host)),
+  );
   return [
     'full',
     ...(node.parent ? (['parent-full'] as const) : []),

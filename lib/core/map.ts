@@ -103,7 +103,7 @@ async function* pull<Item, Result>(
   const pauseWhile = async (isHeld: () => boolean): Promise<void> => {
     while (isHeld() && !stop.signal.aborted) await new Promise<void>((wake) => (wakeFeeder = wake));
   };
-  const origin = { cancellation: new SignalCancellation(stop.signal), isItem: true };
+  const origin = { cancellation: new SignalCancellation(stop.signal), isItem: true, keepsOrder: true };
   const feed = async (): Promise<void> => {
     for await (const item of source) {
       const given = options.classify?.(item);
@@ -147,7 +147,7 @@ export function mapObservable<Item, Result>(
   const context = currentContext();
   return new Observable<Result>((subscriber) => {
     const stop = new AbortController();
-    const origin = { cancellation: new SignalCancellation(stop.signal) };
+    const origin = { cancellation: new SignalCancellation(stop.signal), keepsOrder: true };
     subscriber.add(() => stop.abort());
     const execute = async (item: Item): Promise<Result[]> => {
       let started = false;

@@ -9,7 +9,7 @@ import { didYouMean } from './config/did-you-mean.js';
 import type { BulkheadRegistryOptions, CompartmentOptions } from './model/options.js';
 import { nonEmptyText, optionsObject, parseOptions } from './config/schema.js';
 import { compartmentSchema, registryEntries } from './config/settings.js';
-import type { CompartmentStatus, StatusOptions } from './model/status.js';
+import type { CompartmentStatus, EventLoopStatus, StatusOptions } from './model/status.js';
 import { SafeObservable } from './util/safe-observable.js';
 
 const registrySchema = optionsObject(registryEntries);
@@ -25,12 +25,13 @@ export class BulkheadRegistry {
   private readonly compartments = new Map<string, Compartment>();
 
   constructor(options: BulkheadRegistryOptions = {}) {
-    const { defaults, compartments, leaseStore, shutdownTimeout, enabled } = parseOptions(
+    const { defaults, compartments, leaseStore, eventLoop, shutdownTimeout, enabled } = parseOptions(
       registrySchema,
       options,
       '',
     );
     const context = new RegistryContext(enabled, leaseStore);
+    if (enabled && eventLoop) context.watchEventLoop(eventLoop.maxDelay);
     this.tree = new CompartmentTree(context, defaults);
     this.shutdown = new Shutdown(this.tree, shutdownTimeout);
     this.events = new SafeObservable(context.onListenerError, (subscriber) => {
@@ -93,6 +94,11 @@ export class BulkheadRegistry {
 
   status(options?: StatusOptions): Record<string, CompartmentStatus> {
     return Object.fromEntries(this.names.map((name) => [name, this.get(name).status(options)]));
+  }
+
+  /** The event loop of the whole process. Undefined without the `eventLoop` option. */
+  eventLoopStatus(): EventLoopStatus | undefined {
+    return this.tree.context.loop?.status;
   }
 
   /** Refuses new calls and waiters, and waits for running calls. It takes at most `shutdownTimeout`. */

@@ -45,6 +45,7 @@ it('inside core, imports go one way, and limits, queue and stats do not know eac
     util: 0,
     model: 1,
     config: 2,
+    'event-loop': 2,
     limits: 3,
     queue: 3,
     stats: 3,

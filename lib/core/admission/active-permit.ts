@@ -91,7 +91,7 @@ export class ActivePermit implements Permit, EnclosingCall {
 
   /** Runs the work so that calls made inside it take its tenant and priority, and can share its slots. */
   enclose<T>(work: (permit: ActivePermit) => T): T {
-    return this.call === PLAIN_CALL && !this.node.isReentrant ? work(this) : this.enter(work);
+    return this.call === PLAIN_CALL && !this.node.enclosesEveryCall ? work(this) : this.enter(work);
   }
 
   /** The work has returned `value`. Call it before `release`. */
@@ -214,6 +214,22 @@ export class ActivePermit implements Permit, EnclosingCall {
   }
 
   private enter<T>(work: (permit: ActivePermit) => T): T {
+    return this.node.context.loop?.isMeasuring ? this.measure(work) : this.passDown(work);
+  }
+
+  private measure<T>(work: (permit: ActivePermit) => T): T {
+    const { node, call } = this;
+    // A reentrant call is part of the one whose slot it shares.
+    if (call.enclosing?.node === node) return this.passDown(work);
+    return node.context.loop!.run(
+      node.cpu!,
+      call,
+      () => this.holdsSlots,
+      () => this.passDown(work),
+    );
+  }
+
+  private passDown<T>(work: (permit: ActivePermit) => T): T {
     const { partition, priorityIndex, group } = this.call;
     const isShareable = group !== undefined || this.node.isReentrant;
     const outer = currentContext();

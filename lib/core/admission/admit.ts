@@ -36,10 +36,11 @@ function isSimple({ enclosing, group, cancellation }: NestedCall): boolean {
 
 function submitByAllRules<T>(
   node: CompartmentNode,
-  call: NestedCall,
+  given: NestedCall,
   start: Start<T>,
   releasesItself: boolean,
 ): T | Promise<Awaited<T>> {
+  const call = node.noteArrival(given);
   const cancellation = call.cancellation?.aborted ? call.cancellation : call.group?.cancellation;
   if (cancellation?.aborted) return Promise.reject(noteCancel(node, call, cancellation.reason));
   const attempt = tryTake(node, call);

@@ -11,6 +11,8 @@ export interface CallOrigin {
   isRequest?: boolean;
   /** It is the one item that `map` has pulled from its source. */
   isItem?: boolean;
+  /** It is an item of a `map`, of either kind. */
+  keepsOrder?: boolean;
   /** A refusal loses nothing, so it waits as a request does even inside an event. */
   hasFallback?: boolean;
   /** It shares no slot with the calls around it. */
@@ -33,6 +35,8 @@ export const PLAIN_CALL: NestedCall = {
   isRequest: false,
   isInner: false,
   sharedLevels: 0,
+  keepsOrder: false,
+  cpuFlow: undefined,
   enclosing: undefined,
   holders: NO_CALLS,
   group: undefined,
@@ -77,6 +81,8 @@ function complete(node: CompartmentNode, options: CallOptions, origin: CallOrigi
     isRequest: origin.isRequest === true,
     isInner: holders.length > 0 && (waiting === 'job' || waiting === 'field'),
     sharedLevels: shared?.levels ?? 0,
+    keepsOrder: origin.keepsOrder === true,
+    cpuFlow: undefined,
     enclosing: shared?.permit,
     holders,
     group,

@@ -53,7 +53,7 @@ export class CompartmentQueue implements QueueHost<QueuedCall>, Dispatchable {
     )
       this.queues = [];
     this.lineage = lineage;
-    this.policy = policyFor(settings);
+    this.policy = policyFor(settings, this.waiters);
     for (const queue of this.queues) queue?.wakeAll();
   }
 
@@ -93,8 +93,8 @@ export class CompartmentQueue implements QueueHost<QueuedCall>, Dispatchable {
   private waiterAhead(call: Call, isQueued: boolean): QueuedCall | undefined {
     const key = keyOf(call);
     const sameTenant = this.queues[key]?.waitersOf(call.partition, call.priorityIndex)?.head;
-    if (sameTenant !== undefined && this.limits.blockingCheck(sameTenant.call)?.limit.perTenant)
-      return sameTenant;
+    const itsLimit = sameTenant && this.limits.blockingCheck(sameTenant.call)?.limit;
+    if (itsLimit?.perTenant && !itsLimit.perFlow) return sameTenant;
     let child: CompartmentQueue | undefined;
     for (const level of this.levelsOf(call)) {
       // A newcomer within its reservation passes the queue. A waiter does only as its compartment's next.
@@ -135,6 +135,7 @@ export class CompartmentQueue implements QueueHost<QueuedCall>, Dispatchable {
   /** On a busy event loop, newcomers would otherwise take each token before the waiters' timer fires. */
   catchUp(): void {
     if (this.timer.isOverdue) this.dispatchNow();
+    for (const limit of this.limits.own) limit.catchUp?.();
     this.parent?.catchUp();
   }
 
@@ -166,7 +167,9 @@ export class CompartmentQueue implements QueueHost<QueuedCall>, Dispatchable {
   updateSaturation(): void {
     if (this.waiters.size === 0) return;
     const hasTurn = (queue: FairQueue<QueuedCall> | undefined): boolean => queue?.turn() !== undefined;
-    this.saturation.noteWaiters(!this.limits.uses.tenants || this.isFull || this.queues.some(hasTurn));
+    const { uses, host } = this.limits;
+    const isPaced = host.cpu?.pace !== undefined;
+    this.saturation.noteWaiters(!uses.tenants || this.isFull || isPaced || this.queues.some(hasTurn));
   }
 
   /** Tells the limits when the last waiter has gone. */

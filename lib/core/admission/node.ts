@@ -1,6 +1,9 @@
+import { CpuAccount } from '../event-loop/account.js';
+import type { LoopMonitor } from '../event-loop/monitor.js';
 import { rejectionWithoutStack, type BulkheadFullException } from '../model/exceptions.js';
 import { applies, CompartmentLimits } from '../limits/compartment-limits.js';
 import type { Block } from '../limits/limit.js';
+import { Pacer } from '../limits/pacer.js';
 import { PARENT_FULL, type Slots } from '../limits/slots.js';
 import { isBacklog, type Call } from '../model/call.js';
 import type { Failure } from '../model/outcome.js';
@@ -37,7 +40,9 @@ export class CompartmentNode {
   readonly queue: CompartmentQueue;
   readonly counters: CallCounters;
   readonly saturation: Saturation;
-  readonly running = new RunningCalls();
+  readonly running: RunningCalls;
+  /** Undefined without `eventLoop`. */
+  readonly cpu: CpuAccount | undefined;
   readonly traffic = new Traffic();
   readonly children = new Set<CompartmentNode>();
   /** The settings in force. */
@@ -49,21 +54,29 @@ export class CompartmentNode {
   shadow: Shadow | undefined;
   /** It or an ancestor is `reentrant`. */
   isReentrant = false;
+  /** Even a call with no options needs something around its work. */
+  enclosesEveryCall = false;
   /** It has slots and a queue, and no other rule. */
   private isPlain = false;
 
   constructor(
     readonly name: string,
     readonly context: RegistryContext,
+    /** For a shadow, the account of the real compartment. */
+    cpu?: CpuAccount,
   ) {
-    const { observers, scheduler, leaseStore } = context;
+    const { observers, scheduler, leaseStore, loop } = context;
+    this.cpu = cpu ?? (loop && this.openAccount(loop));
+    this.running = new RunningCalls(loop && ((time) => loop.poll(time)));
     this.counters = new CallCounters(name, observers);
     this.saturation = new Saturation(() => observers.announce({ type: 'saturated', compartment: name }));
     this.limits = new CompartmentLimits({
       name,
       leaseStore,
+      cpu: this.cpu,
       wake: () => scheduler.dispatch(this.queue),
       wakeTenant: (partition, keepsTurn) => this.queue.wakeTenant(partition, keepsTurn),
+      wakeTenantNow: (partition) => scheduler.run(() => this.queue.wakeTenant(partition)),
       refuseWaiters: (block) => this.refuseWaiters(block, (call) => call.waiting !== 'job'),
       emit: (event) => observers.announce(event),
     });
@@ -89,6 +102,7 @@ export class CompartmentNode {
     this.shadow = shadow;
     this.lineage = [this, ...(parent?.lineage ?? [])];
     this.isReentrant = this.lineage.some((node) => node.settings.reentrant);
+    this.enclosesEveryCall = this.isReentrant || this.cpu !== undefined;
 
     for (const limit of limits.configure(
       settings,
@@ -98,11 +112,19 @@ export class CompartmentNode {
       for (const { call } of this.waitersNeedingIt()) limit.countWaiter?.(call, 1);
     queue.configure(settings, parent?.queue);
     this.isPlain =
-      limits.checks.length === 1 &&
+      limits.checks.every(({ limit }) => limit === this.slots || limit instanceof Pacer) &&
       !(settings.reservedForCritical || settings.maxCallDuration || settings.reentrant || shadow);
     // One that no longer fits would hold back the rest.
     for (const waiter of queue.waiters.all()) waiter.checkSize();
     context.scheduler.dispatch(queue);
+  }
+
+  /** Call it first for each call that does not take the fast path, and go on with the call that it gives. */
+  noteArrival<C extends Call>(call: C): C {
+    const { loop } = this.context;
+    // A call that shares its whole slot is part of one that has arrived already.
+    if (loop === undefined || call.sharedLevels > this.limits.depth) return call;
+    return { ...call, cpuFlow: loop.arrive(this.cpu!, call) };
   }
 
   /** What keeps a call from starting now. */
@@ -176,6 +198,26 @@ export class CompartmentNode {
   refuseWaiters(block: Block, only: (call: Call) => boolean): void {
     this.context.scheduler.run(() => {
       for (const waiter of this.waitersNeedingIt()) if (only(waiter.call)) waiter.refuse(block);
+    });
+  }
+
+  private openAccount(loop: LoopMonitor): CpuAccount {
+    const { name, context } = this;
+    return new CpuAccount({
+      name,
+      share: () => this.settings.share,
+      maxDelay: () => loop.maxDelay,
+      admitted: () => this.counters.totals.admitted,
+      hasWaiters: () => this.queue.waiters.size > 0,
+      onBlocked(blockedMs) {
+        context.observers.announce({ type: 'event-loop-blocked', compartment: name, blockedMs });
+        context.log.write(
+          'warn',
+          `A call in '${name}' blocked the event loop, which no limit can interrupt. Move its work to ` +
+            "threads, with 'nestjs-bulkhead/workers'.",
+          `It lasted ${blockedMs} ms.`,
+        );
+      },
     });
   }
 

@@ -1,3 +1,4 @@
+import { LoopMonitor, type MonitorMember } from '../event-loop/monitor.js';
 import type { LeaseStore } from '../model/lease-store.js';
 import { Observers } from '../stats/observers.js';
 import { RateLimitedLog } from '../util/log.js';
@@ -18,18 +19,42 @@ export class RegistryContext {
   phase: Phase = 'open';
   /** Nothing needs to hear of each call. */
   allowsFastPath = true;
+  /** Undefined without `eventLoop`. */
+  loop: LoopMonitor | undefined;
+  /** Kept here, since the monitor holds it weakly. */
+  private loopMember: MonitorMember | undefined;
 
   constructor(
     readonly enabled: boolean,
     readonly leaseStore?: LeaseStore,
   ) {}
 
+  /** Call it before any compartment is defined. */
+  watchEventLoop(maxDelay: number): void {
+    this.loopMember = {
+      maxDelay,
+      onMeasuringChanged: () => this.updateFastPath(),
+      onUnownedBlock: (blockedMs, wasMeasured) =>
+        this.log.write(
+          'warn',
+          wasMeasured
+            ? 'The event loop was blocked by work that no compartment owns.'
+            : 'The event loop was blocked. If a compartment does it again within a minute, it will be named.',
+          `It lasted ${blockedMs} ms.`,
+        ),
+    };
+    this.loop = LoopMonitor.join(this.loopMember);
+    this.updateFastPath();
+  }
+
   enter(phase: Phase): void {
     this.phase = phase;
+    if (phase === 'closed') this.loop?.leave(this.loopMember);
     this.updateFastPath();
   }
 
   private updateFastPath(): void {
-    this.allowsFastPath = this.phase === 'open' && this.observers.onEveryCall === undefined;
+    this.allowsFastPath =
+      this.phase === 'open' && this.observers.onEveryCall === undefined && !this.loop?.isMeasuring;
   }
 }

@@ -21,7 +21,7 @@ export class ShadowMode implements Shadow {
     private readonly owner: CompartmentNode,
     context: RegistryContext,
   ) {
-    this.node = new CompartmentNode(owner.name, context);
+    this.node = new CompartmentNode(owner.name, context, owner.cpu);
   }
 
   configure(settings: Settings, parent: CompartmentNode | undefined): void {
@@ -41,8 +41,8 @@ export class ShadowMode implements Shadow {
     const lowestShared = origin.lineage.find(({ limits }) => limits.depth < real.sharedLevels);
     const sharedLevels = (lowestShared?.shadow?.node.limits.depth ?? -1) + 1;
     if (sharedLevels > node.limits.depth) return undefined;
-    const { partition, priorityIndex, weight, cost } = real;
-    const call = { ...PLAIN_CALL, partition, priorityIndex, weight, cost, sharedLevels };
+    const { partition, priorityIndex, weight, cost, cpuFlow } = real;
+    const call = { ...PLAIN_CALL, partition, priorityIndex, weight, cost, sharedLevels, cpuFlow };
     const copy = new CopiedCall();
     const attempt = tryTake(node, call);
     if (attempt instanceof ActivePermit) {

@@ -1,4 +1,4 @@
-import type { CompartmentStatus, StatusOptions } from '../model/status.js';
+import type { Advice, CompartmentStatus, CpuStatus, StatusOptions } from '../model/status.js';
 import { now } from '../util/clock.js';
 import type { CompartmentNode } from './node.js';
 
@@ -30,9 +30,19 @@ export function statusOf(node: CompartmentNode, options: StatusOptions = {}): Co
     if (partitions !== undefined) status.partitions = partitions;
   }
   const { advice } = node.traffic;
-  if (advice !== undefined) status.advice = advice;
+  const cpu = node.cpu?.status;
+  if (cpu !== undefined) status.cpu = cpu;
+  if (advice !== undefined)
+    status.advice = cpu && isCpuBound(cpu, advice) ? { ...advice, cpuBound: true } : advice;
   if (context.phase === 'closed') status.state = 'closed';
   return status;
+}
+
+/** Below this a call is cheaper than its trip to a thread. */
+const MIN_CPU_BOUND_MS = 1;
+
+function isCpuBound({ msPerCall, paced }: CpuStatus, { holdMs }: Advice): boolean {
+  return msPerCall >= MIN_CPU_BOUND_MS && (paced || msPerCall > holdMs / 2);
 }
 
 function oldestStart({ running, children }: CompartmentNode): number {

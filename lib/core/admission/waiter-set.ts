@@ -26,6 +26,8 @@ interface Owner {
 
 /** One compartment's own waiters: who may join them, and who is displaced. It does not know whose turn it is. */
 export class WaiterSet {
+  /** When the waiters that have a deadline last went from none to one. */
+  lastEmptyAt = 0;
   private readonly deadlines = new Deadlines<QueuedCall>((waiter, time) => waiter.onDeadline(time));
   private readonly backlog = new Backlog<QueuedCall>();
 
@@ -36,6 +38,11 @@ export class WaiterSet {
 
   get size(): number {
     return this.deadlines.size + this.backlog.size;
+  }
+
+  /** The waiters that have a deadline. */
+  get bounded(): number {
+    return this.deadlines.size;
   }
 
   all(): QueuedCall[] {
@@ -67,6 +74,7 @@ export class WaiterSet {
 
   /** For a waiter that `refusalOf` let through. */
   add(waiter: QueuedCall): void {
+    if (this.deadlines.size === 0) this.lastEmptyAt = waiter.arrivedAt;
     const room = this.roomFor(waiter.call);
     if (typeof room === 'object') room.refuse();
     if (waiter.call.waiting === 'bounded') this.deadlines.add(waiter);

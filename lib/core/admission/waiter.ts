@@ -99,6 +99,7 @@ export class Waiter extends AsyncResource implements QueuedCall, InnerWaiter {
     const { node } = this;
     // Its tokens may have arrived in the same moment.
     if (node.limits.uses.cost) node.queue.dispatchNow();
+    if (node.cpu !== undefined) node.queue.catchUp();
     if (!this.hasDeadline) return;
     node.context.scheduler.run(() => {
       const waiting = this.tenantQueue && this.call.group?.waitingIn(node);

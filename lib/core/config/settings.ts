@@ -31,8 +31,10 @@ const partitions = optionsObject({
   overrides: v.optional(namedEntries(optionsObject(partitionLimits))),
 });
 
+const positive = numeric((value) => value > 0 && value < Infinity, 'must be a number above 0');
+
 const quota = optionsObject({
-  tokens: numeric((tokens) => tokens > 0 && tokens < Infinity, 'must be a number above 0'),
+  tokens: positive,
   per: duration(1, Number.MAX_SAFE_INTEGER),
 });
 
@@ -62,6 +64,8 @@ export const compartmentEntries = {
   maxConcurrentCalls: v.optional(wholeNumber(0)),
   maxWaitDuration: v.optional(duration()),
   maxQueuedCalls: v.optional(wholeNumber(0)),
+  queueOrder: v.optional(oneOf('fifo', 'adaptive')),
+  share: v.optional(positive),
   maxCallDuration: v.optional(duration(1)),
   parent: v.optional(nonEmptyText),
   reservedCalls: v.optional(wholeNumber(0)),
@@ -87,6 +91,7 @@ export const registryEntries = {
   leaseStore: v.optional(
     v.custom<LeaseStore>(isLeaseStore, 'must be a lease store, such as new RedisLeaseStore(client)'),
   ),
+  eventLoop: v.optional(feature(optionsObject({ maxDelay: v.optional(duration(1), 20) })), false),
   shutdownTimeout: v.optional(duration(), 10_000),
   enabled: v.optional(flag, true),
 };
@@ -104,6 +109,8 @@ const BUILT_IN = {
   maxConcurrentCalls: DEFAULT_LIMIT,
   maxWaitDuration: 0,
   maxQueuedCalls: 1000,
+  queueOrder: 'fifo',
+  share: 1,
   reservedCalls: 0,
   reservedForCritical: 0,
   mode: 'enforce',

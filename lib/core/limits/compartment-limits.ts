@@ -24,6 +24,7 @@ export const applies = ({ owner }: Check, call: Call): boolean => owner.depth >=
 export class CompartmentLimits {
   readonly slots = new Slots();
   readonly requestShare: RequestShare;
+  readonly host: LimitHost;
   /** Its limits beside the slots. */
   own: Limit[] = [];
   /** Its own and its ancestors', in the order of reasons. A new array after each change, since permits keep theirs. */
@@ -35,7 +36,6 @@ export class CompartmentLimits {
   /** What any of `checks` does, so that calls skip what none does. */
   uses = { tenants: false, outcomes: false, cost: false, remote: false };
   private readonly byKind = new Map<LimitKind, Limit[]>();
-  private readonly host: LimitHost;
   private ownChecks: Check[] = [];
   private tenantChecks: Check[] = [];
   private sharedChecksAt: Check[][] = [];
@@ -57,7 +57,7 @@ export class CompartmentLimits {
     this.slots.configure(settings);
     this.reserveIn(parent, settings);
     this.ownChecks = LIMIT_KINDS.flatMap((kind, index) =>
-      this.limitsOf(kind, enforces && kind.appliesTo(settings), settings).map((limit) => ({
+      this.limitsOf(kind, enforces && kind.appliesTo(settings, this.host), settings).map((limit) => ({
         limit,
         owner: this,
         kind: index,

@@ -2,6 +2,7 @@ import { adaptiveKind } from './adaptive/adaptive-slots.js';
 import { circuitBreakerKind } from './circuit-breaker.js';
 import { clusterKind } from './cluster/cluster-limit.js';
 import type { LimitKind } from './limit.js';
+import { pacerKind } from './pacer.js';
 import { quotaKind } from './quota.js';
 import { tenantSlotsKind } from './tenant-slots.js';
 
@@ -11,6 +12,7 @@ import { tenantSlotsKind } from './tenant-slots.js';
  */
 export const LIMIT_KINDS: LimitKind[] = [
   tenantSlotsKind,
+  pacerKind,
   quotaKind,
   circuitBreakerKind,
   adaptiveKind,

@@ -1,3 +1,4 @@
+import type { CpuAccount } from '../event-loop/account.js';
 import type { ChangeEvent, Outcome } from '../model/events.js';
 import type { RejectionReason } from '../model/exceptions.js';
 import type { LeaseStore } from '../model/lease-store.js';
@@ -31,6 +32,8 @@ export interface CallResult {
 export interface Limit<Hold = unknown> {
   /** Its blocks concern one tenant, whose waiters the others pass. Otherwise a blocked waiter holds the queue. */
   readonly perTenant?: boolean;
+  /** With `perTenant`: it tells a tenant's calls apart, so a newcomer that it lets through passes that tenant's waiters. */
+  readonly perFlow?: boolean;
   /** Takes nothing. */
   check(call: Call): Block | undefined;
   /** Cannot fail. It is also called without a check, for a call that must run over the limit. */
@@ -48,6 +51,8 @@ export interface Limit<Hold = unknown> {
   maxCost?(call: Call): number;
   /** How long until time alone ends the block. A waiter is checked again then. */
   msUntilRoom?(call: Call): number;
+  /** Wakes the waiters whose time has come, before a newcomer is checked. */
+  catchUp?(): void;
   /** When a refused call should come back. */
   retryAfterMs?(call: Call): number;
 
@@ -92,10 +97,14 @@ export interface LimitHost {
   readonly name: string;
   readonly slots: SlotCount;
   readonly leaseStore: LeaseStore | undefined;
+  /** Undefined without `eventLoop`. */
+  readonly cpu: CpuAccount | undefined;
   /** Room has appeared. A release needs no such call, except from a limit that is `perTenant`. */
   wake(): void;
   /** What blocks this tenant has changed. With `keepsTurn`, its waiters go first. */
   wakeTenant(partition: string | undefined, keepsTurn?: boolean): void;
+  /** As `wakeTenant`, and starts those that fit before it returns. */
+  wakeTenantNow(partition: string | undefined): void;
   /** Refuses the waiters that need this compartment, except for jobs. */
   refuseWaiters(block: Block): void;
   emit(event: ChangeEvent): void;
@@ -105,7 +114,7 @@ export interface LimitHost {
 export interface LimitKind {
   /** What it can refuse a call as. */
   readonly reasons: readonly RejectionReason[];
-  appliesTo(settings: Settings): boolean;
+  appliesTo(settings: Settings, host: LimitHost): boolean;
   /** Several limits, if it has both tenants' and shared rules. */
   create(settings: Settings, host: LimitHost): Limit | Limit[];
 }

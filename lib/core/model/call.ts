@@ -1,4 +1,5 @@
 import type { Cancellation } from '../util/cancellation.js';
+import type { CpuFlow } from './cpu-flow.js';
 import type { Priority } from './options.js';
 
 /** A call's `priorityIndex` is its place here: the lower, the sooner. */
@@ -30,6 +31,10 @@ export interface Call {
   readonly isInner: boolean;
   /** How many compartments, from the top of its hierarchy down, it shares with a call around it. It takes nothing there. */
   readonly sharedLevels: number;
+  /** It is one of many items of a `map`, which start in the order of arrival. */
+  readonly keepsOrder: boolean;
+  /** Set as it arrives, with `eventLoop`. */
+  readonly cpuFlow: CpuFlow | undefined;
 }
 
 /** Events, jobs and fields wait in a backlog apart from other calls, so that they cannot crowd those out. */

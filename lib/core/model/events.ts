@@ -22,6 +22,7 @@ export type ChangeEvent = { compartment: string } & (
   | { type: 'saturated' }
   | { type: 'resized'; maxConcurrentCalls: number }
   | { type: 'circuit-changed'; circuit: CircuitState }
+  | { type: 'event-loop-blocked'; blockedMs: number }
   | { type: 'store-changed'; store: 'up' | 'down'; cause?: string }
 );
 

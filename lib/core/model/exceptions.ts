@@ -9,6 +9,7 @@ export type RejectionReason =
   | 'circuit-open'
   | 'cluster-full'
   | 'store-unavailable'
+  | 'event-loop-busy'
   | 'too-large'
   | 'closed';
 
@@ -22,6 +23,7 @@ const ANSWERS: Record<RejectionReason, { statusCode: number; error: string; says
   'circuit-open': { ...UNAVAILABLE, says: 'has an open circuit after too many failures' },
   'cluster-full': { ...UNAVAILABLE, says: 'is full across the cluster' },
   'store-unavailable': { ...UNAVAILABLE, says: 'cannot reach its lease store' },
+  'event-loop-busy': { ...UNAVAILABLE, says: 'is using more than its part of the event loop' },
   'too-large': {
     statusCode: 413,
     error: 'Payload Too Large',
@@ -39,6 +41,8 @@ interface Rejection {
   partition?: string;
   waitedMs?: number;
   retryAfterMs?: number;
+  /** @internal For a client that no guard has let in yet. */
+  hidesCompartment?: boolean;
 }
 
 /** A call was refused, and its work never started. HTTP 503; 429 for a tenant's own limit; 413 if it can never fit. */
@@ -58,13 +62,12 @@ export class BulkheadFullException extends HttpException {
     partition,
     waitedMs = 0,
     retryAfterMs = DEFAULT_RETRY_AFTER_MS,
+    hidesCompartment = false,
   }: Rejection) {
     const { statusCode, error, says } = ANSWERS[reason];
-    const message = `Compartment '${compartment}' ${says}.`;
-    super(
-      { statusCode, error, message, code: 'BULKHEAD_FULL', compartment, reason, retryAfterMs },
-      statusCode,
-    );
+    const message = hidesCompartment ? `This endpoint ${says}.` : `Compartment '${compartment}' ${says}.`;
+    const where = hidesCompartment ? undefined : { compartment };
+    super({ statusCode, error, message, code: 'BULKHEAD_FULL', ...where, reason, retryAfterMs }, statusCode);
     this.compartment = compartment;
     this.reason = reason;
     this.waitedMs = waitedMs;

@@ -42,6 +42,10 @@ export interface CompartmentOptions {
   maxWaitDuration?: Duration;
   /** How many calls may wait. Default 1000. */
   maxQueuedCalls?: Numeric;
+  /** `'adaptive'` starts a tenant's newest waiter first, once the queue has stood for 100 ms. Default `'fifo'`. */
+  queueOrder?: 'fifo' | 'adaptive';
+  /** Its weight against other compartments when the event loop is overloaded: a number above 0. Default 1. */
+  share?: Numeric;
   /** After this the caller gets a 504 and the signal aborts. The slot is kept until the work ends. Default: none. */
   maxCallDuration?: Duration;
   /** A compartment of which each call also takes a slot. Default: none. */
@@ -106,6 +110,8 @@ export interface BulkheadRegistryOptions {
   compartments?: Record<string, CompartmentOptions>;
   /** Where `cluster` limits are kept. */
   leaseStore?: LeaseStore;
+  /** Paces the compartments that overload the event loop, to keep its delay near `maxDelay` (20 ms). Default false. */
+  eventLoop?: boolean | string | { maxDelay?: Duration };
   /** How long `close()` waits for running calls. Default 10 s. */
   shutdownTimeout?: Duration;
   /** `false` validates the options, then admits everything. Default true. */

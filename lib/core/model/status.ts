@@ -8,6 +8,28 @@ export interface Advice {
   callsPerSecond: number;
   /** The mean time for which a call held its slot then. */
   holdMs: number;
+  /** With `eventLoop`: its calls are bound by CPU, so more slots will not help. The work belongs on workers. */
+  cpuBound?: true;
+}
+
+/** What a compartment's own calls use of the event loop. */
+export interface CpuStatus {
+  /** From 0 to 1. While the loop is calm, it is estimated from the rate of calls. */
+  utilization: number;
+  /** The mean time on the loop of one call, as last measured. */
+  msPerCall: number;
+  /** Its calls are being held back, or in `'observe'` mode would be. */
+  paced: boolean;
+}
+
+/** The process's event loop over about the last second. */
+export interface EventLoopStatus {
+  /** How late timers fire. */
+  delayMs: number;
+  /** From 0 to 1. */
+  utilization: number;
+  /** The part of `utilization` that no compartment was charged for. While the loop is calm, that is all of it. */
+  unattributed: number;
 }
 
 export interface PartitionStatus {
@@ -46,6 +68,8 @@ export interface CompartmentStatus {
   /** Tokens left. Negative after `setCost` has overdrawn them. */
   quotaAvailable?: number;
   cluster?: { limit: number; store: 'up' | 'down' };
+  /** With `eventLoop`, once the compartment has been measured, which happens under pressure. */
+  cpu?: CpuStatus;
   /** In `'observe'` mode, the calls that `'enforce'` would have refused. */
   wouldReject?: number;
   /** Absent until the compartment has seen 100 calls and 10 s of traffic. */

@@ -237,7 +237,7 @@ export class FairQueue<Waiter extends Queued<Waiter>> {
 
   private unpark(waiters: TenantQueue<Waiter>, keepsTurn: boolean): 'blocked' | 'contends' | 'held-below' {
     const { head, owner } = waiters;
-    if (this.host.blocksTenant({ ...head.call, weight: 1, cost: 0 })) return 'blocked';
+    if (this.host.blocksTenant({ ...head.call, weight: 1, cost: 0, cpuFlow: undefined })) return 'blocked';
     waiters.rejoin(keepsTurn);
     for (let queue = owner; queue !== this; queue = queue.parent!) if (!queue.fits(head)) return 'held-below';
     return 'contends';

@@ -10,6 +10,9 @@ export interface StartBucket extends Linked<StartBucket> {
 export class RunningCalls {
   private readonly buckets = new List<StartBucket>();
 
+  /** `onNewTime` hears of each start at a new time, which spares it most calls of a tight loop. */
+  constructor(private readonly onNewTime?: (time: number) => void) {}
+
   get oldestStart(): number {
     const { first } = this.buckets;
     return first !== undefined && first.running > 0 ? first.startedAt : Infinity;
@@ -32,6 +35,7 @@ export class RunningCalls {
     if (last?.running === 0) this.buckets.remove(last);
     const bucket = { startedAt, running: 0, previous: undefined, next: undefined };
     this.buckets.push(bucket);
+    this.onNewTime?.(startedAt);
     return bucket;
   }
 }

@@ -53,9 +53,10 @@ export class Startup {
     // Until it has started, so that an application with a mistake never guards other instances.
     removeApplication(this.runtime);
     const settings = parseOptions(moduleSchema, this.options, '');
-    const { defaults, leaseStore, shutdownTimeout, enabled } = this.options;
+    const { defaults, leaseStore, eventLoop, shutdownTimeout, enabled } = this.options;
     // Compartments come afterwards, since a decorator may supply the parent that an entry names.
-    const registry = provided ?? new BulkheadRegistry({ defaults, leaseStore, shutdownTimeout, enabled });
+    const registry =
+      provided ?? new BulkheadRegistry({ defaults, leaseStore, eventLoop, shutdownTimeout, enabled });
     container.controllers.forEach(pinOwnResponses);
     const endpoints = matchEndpoints(settings.endpoints, container);
     const entryPoints = findEntryPoints(container.knownClasses, settings);

@@ -29,6 +29,8 @@ export class ChangeLog {
   }
 
   private log(change: ChangeEvent): void {
+    // The registry logs a block itself, also without Nest.
+    if (change.type === 'event-loop-blocked') return;
     const { compartment } = change;
     const subject = `Compartment '${compartment}'`;
     if (change.type === 'saturated') {

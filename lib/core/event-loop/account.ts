@@ -1,0 +1,157 @@
+import { isBacklog, type Call } from '../model/call.js';
+import { CallCost, CpuFlow } from '../model/cpu-flow.js';
+import type { CpuStatus } from '../model/status.js';
+import { now } from '../util/clock.js';
+
+/** Past this, a new flow is not remembered, and so counts as quiet. */
+const MAX_FLOWS = 5000;
+const FORGOTTEN_BELOW_MS = 0.01;
+/** A call counts toward `msPerCall` when it ends, since its CPU may come last, or else at this age. */
+const COUNTED_AFTER_MS = 1000;
+const ESTIMATE_OVER_MS = 1000;
+
+/** One call, or one HTTP request, with all that runs because of it. */
+export class Trace {
+  /** Undefined for a request that has not reached a compartment. */
+  account: CpuAccount | undefined = undefined;
+  /** Undefined until its work starts. */
+  flow: CpuFlow | undefined = undefined;
+  ms = 0;
+  startedAt = 0;
+  /** When it was first seen to have ended. */
+  endedAt: number | undefined = undefined;
+  isCounted = false;
+
+  constructor(
+    readonly isOpen: () => boolean,
+    readonly isRequest: boolean,
+  ) {}
+
+  charge(ms: number): void {
+    this.ms += ms;
+    this.account?.charge(this, ms);
+  }
+}
+
+/** A compartment, as its account sees it. */
+export interface AccountHost {
+  readonly name: string;
+  share(): number;
+  maxDelay(): number;
+  admitted(): number;
+  hasWaiters(): boolean;
+  onBlocked(blockedMs: number): void;
+}
+
+/** What one compartment uses of the event loop, and what the controller allows it. */
+export class CpuAccount {
+  /** The fraction of the loop that its calls are paced to. Undefined while they are not. */
+  pace: number | undefined;
+  /** Recent fractions of the loop: in all, and for requests whose work has not started, most of them refused. */
+  utilization = 0;
+  overhead = 0;
+  /** Calls made while measuring, refused ones included. */
+  arrivals = 0;
+  /** Times that pacing has held a call back. */
+  holds = 0;
+  /** Its latest call was a client's own. */
+  servesRequests = false;
+  heaviestFlowMs = 0;
+  readonly cost = new CallCost();
+  /** Stands for all flows while nothing is measured. */
+  readonly anyFlow = new CpuFlow(this, '');
+  private readonly flows = new Map<string, CpuFlow>();
+  private uncounted: Trace[] = [];
+  private usedMs = 0;
+  private overheadMs = 0;
+  /** Set while nothing is measured. */
+  private estimate: { at: number; admitted: number } | undefined;
+
+  constructor(readonly host: AccountHost) {}
+
+  /** Events have flows of their own, so that a backlog cannot crowd out requests. */
+  flowOf(call: Call, caller: CpuAccount | undefined): CpuFlow {
+    const key = JSON.stringify([call.partition, caller?.host.name, isBacklog(call)]);
+    return this.flows.get(key) ?? new CpuFlow(this, key);
+  }
+
+  /** Takes over a request's time so far, which went into its body, guards and pipes. */
+  adopt(trace: Trace): void {
+    trace.account?.charge(trace, -trace.ms);
+    trace.account = this;
+    this.charge(trace, trace.ms);
+  }
+
+  /** The work of a trace that it has adopted is starting. */
+  start(trace: Trace, flow: CpuFlow, time: number): void {
+    this.charge(trace, -trace.ms);
+    trace.flow = this.flows.get(flow.key) ?? flow;
+    trace.startedAt = time;
+    this.charge(trace, trace.ms);
+    if (this.flows.size < MAX_FLOWS) this.flows.set(flow.key, trace.flow);
+    this.uncounted.push(trace);
+  }
+
+  charge({ flow, isCounted }: Trace, ms: number): void {
+    this.usedMs += ms;
+    if (flow === undefined) return void (this.overheadMs += ms);
+    flow.usedMs += ms;
+    this.heaviestFlowMs = Math.max(this.heaviestFlowMs, flow.usedMs);
+    if (!isCounted) return;
+    flow.cost.ms += ms;
+    this.cost.ms += ms;
+  }
+
+  /** Updates the recent values, which cover `spanMs`, and keeps this fraction of the past. */
+  age(time: number, spanMs: number, kept: number): void {
+    this.uncounted = this.uncounted.filter((trace) => !this.count(trace, time));
+    this.estimate = undefined;
+    this.utilization = Math.min(1, Math.max(0, this.usedMs / spanMs));
+    this.overhead = Math.max(0, this.overheadMs / spanMs);
+    this.usedMs *= kept;
+    this.overheadMs *= kept;
+    this.heaviestFlowMs *= kept;
+    this.cost.age(kept);
+    for (const flow of this.flows.values()) {
+      flow.cost.age(kept);
+      if ((flow.usedMs *= kept) < FORGOTTEN_BELOW_MS) this.flows.delete(flow.key);
+    }
+  }
+
+  /** Measuring has ended. */
+  reset(): void {
+    this.pace = undefined;
+    this.uncounted = [];
+    this.flows.clear();
+    this.cost.age(0);
+    this.usedMs = this.overheadMs = this.heaviestFlowMs = this.anyFlow.usedMs = 0;
+    this.estimate = { at: now(), admitted: this.host.admitted() };
+  }
+
+  get status(): CpuStatus | undefined {
+    const { msPerCall } = this.cost;
+    if (msPerCall === undefined) return undefined;
+    const { estimate } = this;
+    const time = now();
+    if (estimate !== undefined && time - estimate.at >= ESTIMATE_OVER_MS) {
+      const admitted = this.host.admitted();
+      this.utilization = Math.min(1, ((admitted - estimate.admitted) * msPerCall) / (time - estimate.at));
+      this.estimate = { at: time, admitted };
+    }
+    return {
+      utilization: Number(this.utilization.toFixed(3)),
+      msPerCall: Number(msPerCall.toPrecision(3)),
+      paced: this.pace !== undefined,
+    };
+  }
+
+  private count(trace: Trace, time: number): boolean {
+    if (trace.isOpen() && time - trace.startedAt < COUNTED_AFTER_MS) return false;
+    trace.isCounted = true;
+    for (const { cost } of [this, trace.flow!]) {
+      cost.calls++;
+      cost.ms += trace.ms;
+    }
+    return true;
+  }
+}

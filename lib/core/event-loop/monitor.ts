@@ -1,0 +1,188 @@
+import type { Call } from '../model/call.js';
+import type { CpuFlow } from '../model/cpu-flow.js';
+import type { EventLoopStatus } from '../model/status.js';
+import { now } from '../util/clock.js';
+import { Trace, type CpuAccount } from './account.js';
+import { BlockFinder } from './blocks.js';
+import { Controller, type LoopSample } from './controller.js';
+import { Meter } from './meter.js';
+import { idleMs } from './thread-times.js';
+
+const CALM_TICK_MS = 20;
+const MEASURING_TICK_MS = 4;
+const SAMPLE_MS = 50;
+/** Two late samples within this time start the measuring, and it goes on for as long after the last. */
+const PRESSURE_MS = 1000;
+const WATCH_AFTER_BLOCK_MS = 61_000;
+const STATUS_MEMORY_MS = 500;
+
+/** One of the many fields of a GraphQL request does not answer for the rest of it. */
+const isRoute = (call: Call & { group?: unknown }): boolean => call.isRequest && call.group === undefined;
+
+/** A registry, as the monitor sees it. */
+export interface MonitorMember {
+  readonly maxDelay: number;
+  onMeasuringChanged(): void;
+  onUnownedBlock(blockedMs: number, wasMeasured: boolean): void;
+}
+
+/** Watches the event loop for all registries. Under pressure it has the meter measure, and the controller decide. */
+export class LoopMonitor {
+  isMeasuring = false;
+  maxDelay = Infinity;
+  /** Weak, since a registry need not be closed. */
+  private members: WeakRef<MonitorMember>[] = [];
+  private readonly accounts = new Set<CpuAccount>();
+  private readonly controller = new Controller();
+  private readonly blocks = new BlockFinder();
+  private readonly meter = new Meter((trace, ms) => {
+    trace.charge(ms);
+    this.blocks.noteRun(trace, ms);
+    if (trace.account !== undefined) this.chargedSinceLookMs += ms;
+  });
+  private readonly recent = { delayMs: 0, utilization: 0 };
+  private timer: NodeJS.Timeout | undefined;
+  private tickDueAt = 0;
+  private lookedAt = now();
+  private idleAtLookMs = idleMs();
+  private chargedSinceLookMs = 0;
+  private sample = { startedAt: now(), idleMs: idleMs(), delayMs: 0 };
+  private lateAt = -Infinity;
+  private measuresUntil = -Infinity;
+  /** Start-up blocks the loop, and no compartment is to blame before the first call. */
+  private hasSeenCall = false;
+
+  private static shared: LoopMonitor | undefined;
+
+  static join(member: MonitorMember): LoopMonitor {
+    const monitor = (LoopMonitor.shared ??= new LoopMonitor());
+    monitor.members.push(new WeakRef(member));
+    monitor.maxDelay = Math.min(monitor.maxDelay, member.maxDelay);
+    if (monitor.timer === undefined) monitor.schedule();
+    return monitor;
+  }
+
+  leave(member: MonitorMember | undefined): void {
+    const staying = this.liveMembers.filter((other) => other !== member);
+    this.members = staying.map((other) => new WeakRef(other));
+    this.maxDelay = staying.reduce((least, { maxDelay }) => Math.min(least, maxDelay), Infinity);
+    if (staying.length > 0) return;
+    clearTimeout(this.timer);
+    this.setMeasuring(false);
+    if (LoopMonitor.shared === this) LoopMonitor.shared = undefined;
+  }
+
+  get status(): EventLoopStatus {
+    const { delayMs, utilization } = this.recent;
+    const owned = [...this.accounts].reduce((sum, account) => sum + account.utilization, 0);
+    return {
+      delayMs: Number(delayMs.toFixed(1)),
+      utilization: Number(utilization.toFixed(3)),
+      unattributed: Number(Math.max(0, utilization - owned).toFixed(3)),
+    };
+  }
+
+  /** Call it as calls start: one long turn of the loop can hold thousands of them, and no timer fires meanwhile. */
+  poll(time: number): void {
+    if (time - this.lookedAt > CALM_TICK_MS) this.look(time);
+    this.hasSeenCall = true;
+  }
+
+  /** Call it first thing for each HTTP request. Its time goes to the compartment that it reaches, if any. */
+  beginRequest(response: { writableEnded: boolean; destroyed: boolean }): void {
+    this.meter.enter(new Trace(() => !response.writableEnded && !response.destroyed, true));
+  }
+
+  /** Counts a call that asks to start, and gives its flow. */
+  arrive(account: CpuAccount, call: Call): CpuFlow {
+    if (!this.isMeasuring) return account.anyFlow;
+    const { current } = this.meter;
+    this.accounts.add(account);
+    account.arrivals++;
+    account.servesRequests = call.isRequest;
+    if (isRoute(call) && current?.isRequest && current.flow === undefined) account.adopt(current);
+    return account.flowOf(call, call.isRequest ? undefined : current?.account);
+  }
+
+  /** Runs a call's work while measuring, so that all which follows from it is charged to the account. */
+  run<T>(account: CpuAccount, call: Call, isOpen: () => boolean, work: () => T): T {
+    const { current } = this.meter;
+    const ownsRequest = isRoute(call) && current?.isRequest && current.account === account && !current.flow;
+    const trace = ownsRequest ? current : new Trace(isOpen, false);
+    trace.account = account;
+    this.accounts.add(account);
+    account.start(trace, call.cpuFlow ?? account.anyFlow, now());
+    return this.meter.run(trace, work);
+  }
+
+  private get liveMembers(): MonitorMember[] {
+    return this.members.flatMap((member) => member.deref() ?? []);
+  }
+
+  private schedule(): void {
+    const ms = this.isMeasuring ? MEASURING_TICK_MS : CALM_TICK_MS;
+    this.tickDueAt = now() + ms;
+    this.timer = setTimeout(this.tick, ms).unref();
+  }
+
+  private readonly tick = (): void => {
+    this.look(now());
+    if (this.members.some((member) => member.deref() === undefined)) this.leave(undefined);
+    if (this.members.length > 0) this.schedule();
+  };
+
+  private look(time: number): void {
+    const { sample } = this;
+    const idle = idleMs();
+    const busyMs = time - this.lookedAt - (idle - this.idleAtLookMs);
+    if (this.hasSeenCall) this.blocks.noteGap(busyMs - this.chargedSinceLookMs);
+    this.lookedAt = time;
+    this.idleAtLookMs = idle;
+    this.chargedSinceLookMs = 0;
+    sample.delayMs = Math.max(sample.delayMs, time - this.tickDueAt);
+    const elapsedMs = time - sample.startedAt;
+    if (elapsedMs < SAMPLE_MS) return;
+    this.sample = { startedAt: time, idleMs: idle, delayMs: 0 };
+    const utilization = Math.max(0, 1 - (idle - sample.idleMs) / elapsedMs);
+    this.judge({ endedAt: time, elapsedMs, delayMs: sample.delayMs, utilization });
+  }
+
+  private judge(sample: LoopSample): void {
+    const { recent, controller } = this;
+    const { endedAt: time, delayMs } = sample;
+    const weight = 1 - Math.exp(-sample.elapsedMs / STATUS_MEMORY_MS);
+    recent.delayMs += (delayMs - recent.delayMs) * weight;
+    recent.utilization += (sample.utilization - recent.utilization) * weight;
+    controller.update(sample, this.maxDelay, this.isMeasuring ? [...this.accounts] : undefined);
+    this.reportBlocks(time);
+
+    const isLate = delayMs > this.maxDelay && this.hasSeenCall;
+    if (controller.isPacing || (isLate && time - this.lateAt - sample.elapsedMs < PRESSURE_MS))
+      this.measuresUntil = Math.max(this.measuresUntil, time + PRESSURE_MS);
+    if (isLate) this.lateAt = time;
+    this.setMeasuring(time < this.measuresUntil && this.members.length > 0);
+  }
+
+  private reportBlocks(time: number): void {
+    const { owned, unownedMs } = this.blocks.collect();
+    if (owned.length > 0 || (unownedMs !== undefined && !this.isMeasuring))
+      this.measuresUntil = time + WATCH_AFTER_BLOCK_MS;
+    if (owned.length === 0 && unownedMs === undefined) return;
+    const { isMeasuring } = this;
+    // A logger is users' code, and this may be the middle of an admission.
+    queueMicrotask(() => {
+      for (const { account, ms } of owned) account.host.onBlocked(Math.round(ms));
+      if (unownedMs !== undefined) this.liveMembers[0]?.onUnownedBlock(Math.round(unownedMs), isMeasuring);
+    });
+  }
+
+  private setMeasuring(isMeasuring: boolean): void {
+    if (isMeasuring === this.isMeasuring) return;
+    this.isMeasuring = isMeasuring;
+    if (isMeasuring) this.meter.start();
+    else this.meter.stop();
+    for (const account of this.accounts) account.reset();
+    this.accounts.clear();
+    for (const member of this.liveMembers) member.onMeasuringChanged();
+  }
+}

@@ -1,0 +1,143 @@
+import type { CpuAccount } from '../event-loop/account.js';
+import { CRITICAL, type Call } from '../model/call.js';
+import type { CpuFlow } from '../model/cpu-flow.js';
+import { now } from '../util/clock.js';
+import { Timer } from '../util/timer.js';
+import type { Block, Limit, LimitHost, LimitKind } from './limit.js';
+
+export const EVENT_LOOP_BUSY: Block = { reason: 'event-loop-busy', saturates: true };
+
+/** The furthest that a quiet flow may run ahead of the pace, in time or else in calls. The heavy flows make up for it. */
+const LEAD_MS = 200;
+const LEAD_CALLS = 5;
+/** How much of `maxDelay` the calls that start in one turn of the loop may take. */
+const PART_OF_DELAY = 0.25;
+/** The lightest of this many tenants is woken, so that a wake takes constant time. */
+const TENANTS_COMPARED = 32;
+
+export const pacerKind: LimitKind = {
+  reasons: ['event-loop-busy'],
+  appliesTo: (_settings, { cpu }) => cpu !== undefined,
+  create: (_settings, host) => new Pacer(host.cpu!, host),
+};
+
+/**
+ * `eventLoop`: while the controller sets a pace, starts the compartment's own calls evenly at that pace, and lets the
+ * loop turn between them. A flow may run ahead by as much as it is lighter than the heaviest.
+ */
+export class Pacer implements Limit {
+  readonly perTenant = true;
+  readonly perFlow = true;
+  private nextStartAt = -Infinity;
+  /** The calls that have started since the loop last turned. */
+  private turn: { startedAt: number; costMs: number } | undefined;
+  /** Tenants that may have a waiter to wake, each with its lightest flow. */
+  private readonly held = new Map<string | undefined, CpuFlow>();
+  private readonly timer = new Timer(() => this.catchUp());
+  private isWaking = false;
+
+  constructor(
+    private readonly account: CpuAccount,
+    private readonly host: LimitHost,
+  ) {}
+
+  configure(): void {}
+
+  check(call: Call): Block | undefined {
+    const waitMs = this.msUntilRoom(call);
+    if (waitMs === 0) return undefined;
+    const flow = call.cpuFlow!;
+    this.account.holds++;
+    if (flow.usedMs < (this.held.get(call.partition)?.usedMs ?? Infinity))
+      this.held.set(call.partition, flow);
+    this.wakeIn(waitMs);
+    return EVENT_LOOP_BUSY;
+  }
+
+  take({ cpuFlow }: Call): void {
+    if (!this.paces(cpuFlow)) return;
+    const time = now();
+    const gapMs = this.gapMs(cpuFlow);
+    // A start that came late is made up for, as far as the delay allows.
+    const startAt = Math.max(this.nextStartAt, time - this.account.host.maxDelay());
+    // Critical calls are never held back, and what they owe must not outlast them.
+    this.nextStartAt = Math.min(startAt, time + this.maxLeadMs(cpuFlow)) + gapMs;
+    if (this.turn === undefined) setImmediate(this.endTurn);
+    (this.turn ??= { startedAt: time, costMs: 0 }).costMs += this.costMs(cpuFlow);
+  }
+
+  msUntilRoom({ cpuFlow, priorityIndex }: Call): number {
+    return priorityIndex !== CRITICAL && this.paces(cpuFlow) ? this.waitMs(cpuFlow) : 0;
+  }
+
+  /** How long a call would wait behind this many others. */
+  expectedWaitMs(call: Call, waiters: number): number {
+    return this.paces(call.cpuFlow) ? this.msUntilRoom(call) + waiters * this.gapMs(call.cpuFlow) : 0;
+  }
+
+  catchUp(): void {
+    // A woken waiter's work runs at once, and may make a call here.
+    if (this.isWaking) return;
+    this.isWaking = true;
+    for (let next = this.lightestHeld(); next !== undefined; next = this.lightestHeld()) {
+      const [partition, flow] = next;
+      const waitMs = this.account.pace === undefined ? 0 : this.waitMs(flow);
+      if (waitMs > 0) {
+        this.wakeIn(waitMs);
+        break;
+      }
+      this.held.delete(partition);
+      this.host.wakeTenantNow(partition);
+    }
+    this.isWaking = false;
+  }
+
+  private paces(flow: CpuFlow | undefined): flow is CpuFlow {
+    return this.account.pace !== undefined && flow?.account === this.account;
+  }
+
+  private waitMs(flow: CpuFlow): number {
+    const { account, turn } = this;
+    const time = now();
+    const lightness = flow.usedMs < account.heaviestFlowMs ? 1 - flow.usedMs / account.heaviestFlowMs : 0;
+    const leadMs = this.maxLeadMs(flow) * lightness ** 2;
+    const waitMs = Math.max(0, this.nextStartAt - leadMs - time);
+    if (turn === undefined) return waitMs;
+    const fitsTurn = turn.costMs + this.costMs(flow) <= account.host.maxDelay() * PART_OF_DELAY + leadMs;
+    // A turn that other work makes long must not cost the compartment all of its part.
+    const isLongTurn = turn.costMs * 2 < (time - turn.startedAt) * account.pace!;
+    return fitsTurn || isLongTurn ? waitMs : Math.max(waitMs, 1);
+  }
+
+  private costMs(flow: CpuFlow): number {
+    return flow.cost.msPerCall ?? this.account.cost.msPerCall!;
+  }
+
+  private gapMs(flow: CpuFlow): number {
+    return this.costMs(flow) / this.account.pace!;
+  }
+
+  private maxLeadMs(flow: CpuFlow): number {
+    return Math.max(LEAD_MS, LEAD_CALLS * this.gapMs(flow));
+  }
+
+  /** Never later than `LEAD_MS`, since pacing may end meanwhile. */
+  private wakeIn(ms: number): void {
+    this.timer.fireBy(now() + Math.min(ms, LEAD_MS));
+  }
+
+  private lightestHeld(): [string | undefined, CpuFlow] | undefined {
+    let lightest: [string | undefined, CpuFlow] | undefined;
+    let compared = 0;
+    for (const entry of this.held) {
+      if (lightest === undefined || entry[1].usedMs < lightest[1].usedMs) lightest = entry;
+      if (++compared === TENANTS_COMPARED) break;
+    }
+    return lightest;
+  }
+
+  private readonly endTurn = (): void => {
+    this.turn = undefined;
+    this.catchUp();
+  };
+}
