@@ -160,7 +160,7 @@ describe('shortening a log', () => {
   it('prefers a failed command to the errors of those before and after it', async () => {
     const noise = (topic: string) => lines(40, (n) => `Error: ${word(n)} ${topic} is out of date`);
     const reason = lines(25, (n) => `${word(n)} differs`);
-    const log = `$ setup\n${noise('mirror')}\n$ check\n${reason}\nThe command "check" exited with 1.\n$ clean\n${noise('cache')}`;
+    const log = `$ setup\n${noise('mirror')}\n${chatter(400)}\n$ check\n${reason}\nThe command "check" exited with 1.\n$ clean\n${noise('cache')}`;
     expect(await cap(log, 300)).toContain(reason);
   });
 

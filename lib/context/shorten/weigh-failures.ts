@@ -31,16 +31,15 @@ export function* failedCommands(log: ScannedLog, end: LineSpan): Steps<Command[]
 export function weighFailures({ groups }: ScannedLog, commands: Command[]): Failure[] {
   const [sizes, ranks] = [new Map<string, number>(), new Map<string, number>()];
   for (const { family, count } of groups) countUp(sizes, family, count);
-  const outside = commands[0]!.isNamed ? 0.2 : 0.55;
   const failures = groups.flatMap(({ samples, strength, family, count }) => {
     const rarity = 0.6 + 0.4 / (1 + sizes.get(family)! / 20);
     const novelty = 0.3 + 0.7 / (1 + (countUp(ranks, family) - 1) / 3);
     let repeats = 0;
     return samples.map((line, index) => {
-      const last = commands.find(({ start, last }) => start <= line.end && line.number <= last.number)?.last;
-      const place = last
-        ? (0.75 + 0.25 / (1 + (last.number - line.number) / 200)) / Math.sqrt(++repeats)
-        : outside;
+      const next = commands.find(({ last }) => line.number <= last.number);
+      const near = next ? 1 / (1 + (next.last.number - line.number) / 200) : 0;
+      const outside = commands[0]!.isNamed ? 0.2 + 0.3 * near : 0.55;
+      const place = next && next.start <= line.end ? (0.75 + 0.25 * near) / Math.sqrt(++repeats) : outside;
       const alike = index === 0 && count > 2 ? count : undefined;
       return { ...line, weight: strength * rarity * novelty * place, alike };
     });
