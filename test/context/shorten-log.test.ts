@@ -168,7 +168,8 @@ describe('shortening a log', () => {
     const errorAt = (n: number) =>
       `src/${word(n)}.ts(${n},7): error TS${2300 + n}: Cannot find ${word(n + 1)}.`;
     const text = await cap(`${lines(144, errorAt)}\n${chatter(300)}`, 1000);
-    expect(text).toContain(`${errorAt(1)} [first of 144 error lines]`);
+    expect(text).toContain(errorAt(1));
+    expect(text).toContain('\n[144 error lines in all]\n');
   });
 
   it('keeps the file under which an error is listed', async () => {

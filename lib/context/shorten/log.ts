@@ -37,7 +37,9 @@ class LogExcerpt {
     const shown = new Map<number, string>();
     const gapCost = yield* this.cost(gapMark(this.log.lineCount >> 1, this.log.lineCount));
     const lineChars = Math.max(tokens, (tokens * 5) / this.log.lineCount);
-    let left = tokens - gapCost;
+    const total =
+      this.log.errors.count >= MANY_ERRORS ? `\n[${this.log.errors.count} error lines in all]` : '';
+    let left = tokens - gapCost - (yield* this.cost(total));
     let misses = 0;
 
     for (const line of this.ranked) {
@@ -63,7 +65,7 @@ class LogExcerpt {
       shown.set(line.number, fitted.text);
       for (const { number, text } of [...bridged, ...headers]) shown.set(number, text);
     }
-    return shown.size === 0 ? '' : render(shown, this.log);
+    return shown.size === 0 ? '' : render(shown, this.log) + total;
   }
 
   /** Without them, a line of a diff would stand under the header of another file or hunk. */
@@ -94,11 +96,7 @@ class LogExcerpt {
     chars: number,
     tokens: number,
   ): Steps<{ text: string; cost: number } | undefined> {
-    const { first, count: total } = this.log.errors;
-    const needsTotal = line.number === first?.number && total >= MANY_ERRORS && total !== line.alike;
-    const count =
-      (line.alike ? ` [${line.alike} like this]` : '') +
-      (needsTotal ? ` [first of ${total} error lines]` : '');
+    const count = line.alike ? ` [${line.alike} like this]` : '';
     for (;;) {
       const text = showLine(this.log, line, chars, line.focus) + count;
       const cost = yield* this.cost(text);
