@@ -146,6 +146,14 @@ describe('shortening a log', () => {
     expect(await cap(log, 4000)).toContain(`${word(77)} works\n    Timeout of 5 s passed`);
   });
 
+  it('leaves spare room empty in a flood of failures', async () => {
+    const log = lines(
+      500,
+      (n) => `not ok ${n}\n  took: ${n}.5\n  Error: expected ${n}\n  at run (a.js:${n}:1)`,
+    );
+    expect((await cap(log, 4000)).split('took').length).toBeLessThan(12);
+  });
+
   it('keeps each of thirty distinct errors', async () => {
     const errors = Array.from({ length: 30 }, (_, n) => `Error: ${word(n)} is broken`);
     const text = await cap(errors.map((error, n) => `${error}\n${chatter(100, word(n))}`).join('\n'), 1000);

@@ -1,6 +1,6 @@
 import type { Steps } from '../pacing.js';
 import type { LineSpan } from './line-span.js';
-import { FILE_AND_LINE, linesFrom, placesOf, showLine } from './log-lines.js';
+import { linesFrom, placesOf, showLine } from './log-lines.js';
 import type { ScannedLog } from './scan-log.js';
 import { PASSED, shapeOf, Strength, templateOf } from './signals.js';
 import { countUp, failedCommands, weighFailures, type Failure } from './weigh-failures.js';
@@ -58,14 +58,15 @@ const byValue = (a: RankedLine, b: RankedLine): number => b.value - a.value || a
 
 /** A line is worth less if better ones say the same or open with the same word, or if it is long. */
 function* discountUsual(lines: RankedLine[], { groups, lineCount }: ScannedLog): Steps<RankedLine[]> {
-  const floods = new Set(groups.filter(({ count }) => count >= FLOOD).map(({ template }) => template));
+  // Among this many failures, spare room is better left empty than filled with pieces of more cases.
+  const isFlooded = groups.some(({ count, strength }) => count >= FLOOD && strength >= Strength.failure);
   const counts = new Map<string, number>();
   for (const line of lines) {
     yield;
     const { text, template } = line;
     const [equal, alike] = [countUp(counts, `=${text}`), countUp(counts, `~${template}`)];
     if (line.alike || (line.number === lineCount && text !== '')) continue;
-    const isSpent = text === '' || (floods.has(template) && !FILE_AND_LINE.test(text) ? alike : equal) > 3;
+    const isSpent = text === '' || equal > 3 || (isFlooded && alike > (line.weight ? 10 : 4));
     line.value *= isSpent ? 0 : (Math.min(1, 5 / alike) / equal) * (PASSED.test(text) ? 0.4 : 1);
     if (isSpent || (line.weight ?? 0) > 0.25) continue;
     const opening = countUp(counts, /[\p{L}\p{So}]+|$/u.exec(text)![0]);
