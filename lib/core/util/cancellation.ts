@@ -54,17 +54,30 @@ export class SignalCancellation implements Cancellation {
 
 /** Aborts when either does. */
 export function either(a: Cancellation | undefined, b: Cancellation | undefined): Cancellation | undefined {
-  if (a === undefined || b === undefined) return a ?? b;
-  return {
-    get aborted() {
-      return a.aborted || b.aborted;
-    },
-    get reason() {
-      return a.aborted ? a.reason : b.reason;
-    },
-    onAbort(listener) {
-      const stops = [a.onAbort(listener), b.onAbort(listener)];
-      return () => stops.forEach((stop) => stop());
-    },
-  };
+  return a === undefined || b === undefined || a === b ? (a ?? b) : new Either(a, b);
+}
+
+// A class, since an object literal with getters takes several times the memory, and each waiter keeps one.
+class Either implements Cancellation {
+  constructor(
+    private readonly a: Cancellation,
+    private readonly b: Cancellation,
+  ) {}
+
+  get aborted(): boolean {
+    return this.a.aborted || this.b.aborted;
+  }
+
+  get reason(): unknown {
+    return this.a.aborted ? this.a.reason : this.b.reason;
+  }
+
+  onAbort(listener: () => void): () => void {
+    const stopA = this.a.onAbort(listener);
+    const stopB = this.b.onAbort(listener);
+    return () => {
+      stopA();
+      stopB();
+    };
+  }
 }

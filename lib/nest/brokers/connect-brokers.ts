@@ -17,7 +17,11 @@ export interface ShutdownSource {
 type ServerClass = abstract new (...args: never[]) => object;
 
 /** Takes charge of the events of each microservice that the application has or gets. */
-export async function connectBrokers(modules: ModulesContainer, shutdown: ShutdownSource): Promise<void> {
+export async function connectBrokers(
+  modules: ModulesContainer,
+  shutdown: ShutdownSource,
+  hasTenants: boolean,
+): Promise<void> {
   const nest = await import('@nestjs/microservices');
   const { registry } = shutdown;
   const brokers: [ServerClass, (server: never) => Broker][] = [
@@ -26,7 +30,7 @@ export async function connectBrokers(modules: ModulesContainer, shutdown: Shutdo
     [nest.ServerNats, nats],
     [nest.ServerMqtt, mqtt],
     [nest.ServerKafka, kafka],
-    [nest.ServerRMQ, (server) => rabbitmq(server, () => hasCompartments(registry))],
+    [nest.ServerRMQ, (server) => rabbitmq(server, () => hasCompartments(registry), hasTenants)],
   ];
   onRpcServer(modules, (server) => {
     if (server instanceof nest.ServerGrpc) return;

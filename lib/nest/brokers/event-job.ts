@@ -10,7 +10,7 @@ export interface JobMessage extends Cancellation {
 }
 
 /** One handler's run of one event, from before its guards. */
-export class EventJob extends Job {
+export class EventJob extends Job implements Cancellation {
   /** Of a handler with a bulkhead of its own. Any other begins at once, and stays `unknown`. */
   handler: 'unknown' | 'waiting' | 'admitted' = 'unknown';
   hasWaited = false;
@@ -37,16 +37,15 @@ export class EventJob extends Job {
 
   /** Each waiter listens for as long as it waits, which is how they are counted. */
   override get cancellation(): Cancellation {
-    const { message } = this;
-    return {
-      get aborted() {
-        return message.aborted;
-      },
-      get reason() {
-        return message.reason;
-      },
-      onAbort: (listener) => this.addWaiter(listener),
-    };
+    return this;
+  }
+
+  get aborted(): boolean {
+    return this.message.aborted;
+  }
+
+  get reason(): unknown {
+    return this.message.reason;
   }
 
   /** Whether it waits for a slot, other than inside a handler that has one. */
@@ -97,7 +96,7 @@ export class EventJob extends Job {
     this.changed();
   }
 
-  private addWaiter(listener: () => void): () => void {
+  onAbort(listener: () => void): () => void {
     const stopListening = this.message.onAbort(listener);
     let isCounted = true;
     this.hasWaited = true;

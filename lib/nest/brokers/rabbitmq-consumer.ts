@@ -1,6 +1,7 @@
 import type { Channel, Message } from '../internals/rabbitmq-server.js';
 import { MAX_HELD_EVENTS } from './broker.js';
 import type { Delivery, Receiver } from './delivery.js';
+import { Intake } from './intake.js';
 import { RabbitDelivery, type Acks, type Settlement } from './rabbitmq-delivery.js';
 
 /** In place of `consumer_timeout`, which counts an event's wait. RabbitMQ wants a 64-bit number here. */
@@ -10,6 +11,10 @@ interface Unsettled {
   message: Message;
   /** Undefined until a handler has it. */
   delivery?: RabbitDelivery;
+  /** Set from when it reaches the intake until it has ceased to wait. */
+  pattern?: string;
+  /** The application acked all up to a later message before a handler had this one. */
+  isCovered?: boolean;
 }
 
 /** Nest's consumer on one channel. RabbitMQ closes a channel that settles a message twice, so all acks pass here. */
@@ -18,6 +23,7 @@ export class RabbitConsumer implements Acks {
   readonly settledWaiters = new Set<Delivery>();
   /** By delivery tag, in ascending order. */
   private readonly unsettled = new Map<number, Unsettled>();
+  private readonly intake = new Intake();
   private readonly received = new WeakSet<Message>();
   private readonly original: Pick<Channel, 'ack' | 'nack' | 'prefetch' | 'consume'>;
   private consumerTag: string | undefined;
@@ -68,12 +74,29 @@ export class RabbitConsumer implements Acks {
     const delivery = new RabbitDelivery(receiver, this, tag);
     const entry = this.unsettled.get(tag);
     if (entry !== undefined) entry.delivery = delivery;
+    if (entry?.isCovered) delivery.ackAtEnd();
     if (this.isClosed && this.queueOutlivesUs) delivery.leave();
     return delivery;
   }
 
+  /** Gives a promise if the event is to stay outside Nest for now. */
+  takeIn(message: Message, pattern: string): Promise<void> | undefined {
+    const entry = this.unsettled.get(message.fields.deliveryTag);
+    if (entry === undefined || !this.queueOutlivesUs) return undefined;
+    entry.pattern = pattern;
+    return this.intake.enter(pattern);
+  }
+
+  onPastWaiting(tag: number): void {
+    const entry = this.unsettled.get(tag);
+    if (entry?.pattern === undefined) return;
+    this.intake.leave(entry.pattern);
+    entry.pattern = undefined;
+  }
+
   async stop(): Promise<void> {
     this.isStopped = true;
+    this.intake.close();
     if (this.consumerTag !== undefined) await this.channel.cancel(this.consumerTag);
   }
 
@@ -84,6 +107,7 @@ export class RabbitConsumer implements Acks {
   settle(tag: number, how: Settlement): void {
     const entry = this.unsettled.get(tag);
     if (entry === undefined) return;
+    this.onPastWaiting(tag);
     try {
       this.send(entry.message, how, false);
       this.unsettled.delete(tag);
@@ -119,10 +143,11 @@ export class RabbitConsumer implements Acks {
   }
 
   private requestUpTo(last: number, how: Settlement): void {
-    for (const [tag, { delivery }] of this.unsettled) {
+    for (const [tag, entry] of this.unsettled) {
       if (tag > last) return;
-      if (delivery === undefined) this.settle(tag, how);
-      else delivery.requestWithOthers(how);
+      if (entry.delivery !== undefined) entry.delivery.requestWithOthers(how);
+      else if (entry.pattern === undefined) this.settle(tag, how);
+      else entry.isCovered ||= how === 'ack';
     }
   }
 
@@ -134,6 +159,7 @@ export class RabbitConsumer implements Acks {
   /** The broker delivers these again, so a waiter that went on to run would run twice. */
   private onClose(): void {
     this.isClosed = true;
+    this.intake.close();
     if (this.queueOutlivesUs) for (const { delivery } of this.unsettled.values()) delivery?.leave();
   }
 }

@@ -10,6 +10,7 @@ export interface Acks {
   readonly settledWaiters: Set<Delivery>;
   isUnsettled(tag: number): boolean;
   settle(tag: number, how: Settlement): void;
+  onPastWaiting(tag: number): void;
 }
 
 export type Settlement = 'ack' | 'requeue' | 'discard';
@@ -31,6 +32,8 @@ export class RabbitDelivery extends Delivery {
     private readonly tag: number,
   ) {
     super(receiver);
+    // It may never ask for a slot, and must then not count as waiting.
+    this.onChange();
     this.longRun = setTimeout(() => {
       this.hasRunLong = true;
       this.review();
@@ -47,7 +50,11 @@ export class RabbitDelivery extends Delivery {
   /** The application has settled all messages up to a later one. It cannot have meant one that has yet to run. */
   requestWithOthers(how: Settlement): void {
     if (!this.jobs.some((job) => job.isWaiting)) this.request(how);
-    else if (how === 'ack') this.acksAtEnd = true;
+    else if (how === 'ack') this.ackAtEnd();
+  }
+
+  ackAtEnd(): void {
+    this.acksAtEnd = true;
   }
 
   override onRequestStart(): void {
@@ -57,12 +64,13 @@ export class RabbitDelivery extends Delivery {
 
   /** Its sender has the answer and decides. Requeued, it would run behind the sender's back. */
   override onRequestRefused(): void {
-    this.acksAtEnd = true;
+    this.ackAtEnd();
   }
 
   override review(): void {
     const { acks, tag } = this;
     const isWaiting = this.jobs.some((job) => job.isWaiting);
+    if (!isWaiting) acks.onPastWaiting(tag);
     // The handler of a message that is left sees an error, and must not settle it for that.
     const how = isWaiting || this.aborted ? undefined : this.settlement;
     if (how !== undefined) acks.settle(tag, how);

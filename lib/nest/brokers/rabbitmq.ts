@@ -1,5 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { onChannel, type Channel, type Message, type RabbitServer } from '../internals/rabbitmq-server.js';
+import {
+  holdEvents,
+  onChannel,
+  type Channel,
+  type Message,
+  type RabbitServer,
+} from '../internals/rabbitmq-server.js';
 import type { Broker } from './broker.js';
 import { RabbitConsumer } from './rabbitmq-consumer.js';
 
@@ -9,7 +15,7 @@ interface RmqContext {
 }
 
 /** `isInUse` is asked for each new channel. */
-export function rabbitmq(server: RabbitServer, isInUse: () => boolean): Broker {
+export function rabbitmq(server: RabbitServer, isInUse: () => boolean, hasTenants: boolean): Broker {
   const consumers = new WeakMap<Channel, RabbitConsumer>();
   let current: RabbitConsumer | undefined;
   let isStopped = false;
@@ -23,6 +29,14 @@ export function rabbitmq(server: RabbitServer, isInUse: () => boolean): Broker {
     current.interceptSetup();
     if (isStopped) current.stop().catch(() => {});
   });
+
+  // A tenant is known only after the guards, so with tenants every event must get that far.
+  if (!hasTenants) {
+    holdEvents(server, (pattern, context) => {
+      const source = context as RmqContext;
+      return consumers.get(source.getChannelRef())?.takeIn(source.getMessage(), pattern);
+    });
+  }
 
   return {
     deliveryOf(context, receiver) {

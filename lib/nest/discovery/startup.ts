@@ -21,7 +21,7 @@ import { classOf } from '../reflection.js';
 import { addApplication, bindInstance, removeApplication } from '../runtime/applications.js';
 import type { BulkheadRuntime } from '../runtime/bulkhead-runtime.js';
 import { ChangeLog } from '../runtime/change-log.js';
-import { findEntryPoints } from '../runtime/entry-points.js';
+import { findEntryPoints, namesTenants } from '../runtime/entry-points.js';
 import { GracefulShutdown } from '../shutdown/graceful-shutdown.js';
 import { connectTransports } from '../transports/connect.js';
 import { pinOwnResponses } from '../transports/http.js';
@@ -35,6 +35,7 @@ export class Startup {
   private planner!: Planner;
   private started: Promise<BulkheadRegistry> | undefined;
   /** The classes that need a plan for `endpoints` or as entry points, whether or not they have a decorator. */
+  private hasTenants = false;
   private wrappedClasses: Type[] = [];
 
   constructor(
@@ -60,6 +61,7 @@ export class Startup {
     container.controllers.forEach(pinOwnResponses);
     const endpoints = matchEndpoints(settings.endpoints, container);
     const entryPoints = findEntryPoints(container.knownClasses, settings);
+    this.hasTenants = namesTenants(settings, container.knownClasses);
     const isUnitTest = container.isTestingModule && !container.hasBulkheadModule;
     const whenMissing = provided ? 'ignore' : isUnitTest ? 'warn' : 'throw';
     this.planner = new Planner(registry, whenMissing, { ...settings, endpoints, entryPoints });
@@ -80,7 +82,7 @@ export class Startup {
     new ChangeLog(registry).start();
     runtime.shutdown = new GracefulShutdown(registry, modules, moduleRef);
     runtime.shutdown.onEnd(() => removeApplication(runtime));
-    await connectTransports(knownClasses, runtime, modules, moduleRef);
+    await connectTransports(knownClasses, runtime.shutdown, this.hasTenants);
     prepareHttpErrors();
     keepFallbacksFromCaches();
     await checkPipesPatch();

@@ -30,6 +30,7 @@ export interface RabbitServer {
   /** amqp-connection-manager's wrapper, which queues the replies. */
   channel: { queueLength(): number } | null;
   setupChannel: (channel: Channel, callback: unknown) => Promise<void>;
+  handleEvent: (pattern: string, packet: unknown, context: object) => unknown;
 }
 
 /** Calls `listener` with each channel, before Nest consumes from it. There is a new one after each reconnect. */
@@ -39,5 +40,18 @@ export function onChannel(server: RabbitServer, listener: (channel: Channel) => 
   server.setupChannel = (channel, callback) => {
     listener(channel);
     return setupChannel.call(server, channel, callback);
+  };
+}
+
+/** Each event waits for the promise that `hold` gives, if any, before Nest looks for its handlers. */
+export function holdEvents(
+  server: RabbitServer,
+  hold: (pattern: string, context: object) => Promise<void> | undefined,
+): void {
+  requireMembers(server, ['handleEvent']);
+  const { handleEvent } = server;
+  server.handleEvent = (pattern, packet, context) => {
+    const handle = (): unknown => handleEvent.call(server, pattern, packet, context);
+    return hold(pattern, context)?.then(handle) ?? handle();
   };
 }

@@ -41,7 +41,8 @@ export function findEntryPoints(classes: Type[], settings: ModuleSettings): Map<
 
 const formsGroups = (method: Method): boolean => rpc.handles(method) || graphql.handles(method);
 
-function namesTenants(settings: ModuleSettings, classes: Type[]): boolean {
+/** Whether anything gives calls a tenant or a priority, or has them share slots. */
+export function namesTenants(settings: ModuleSettings, classes: Type[]): boolean {
   const declared = classes.flatMap((type) => [
     ...classDeclarations(type),
     ...guardedMethodsOf(type).flatMap(({ declarations }) => declarations),

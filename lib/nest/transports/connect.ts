@@ -9,15 +9,15 @@ import { TRANSPORTS } from './transports.js';
 /** Readies the transports on which these classes have handlers. An application with only HTTP needs nothing. */
 export async function connectTransports(
   classes: Type[],
-  runtime: { shutdown: ShutdownSource | undefined },
-  modules: ModulesContainer,
-  moduleRef: ModuleRef,
+  shutdown: ShutdownSource & { modules: ModulesContainer; moduleRef: ModuleRef },
+  hasTenants: boolean,
 ): Promise<void> {
+  const { modules, moduleRef } = shutdown;
   const methods = [...new Set(classes)].flatMap((type) => [...methodsOf(type).values()]);
   const used = TRANSPORTS.filter(
     (transport) => transport.load && methods.some((method) => transport.handles(method)),
   );
   if (used.length > 0) filterEveryHandler(modules, moduleRef);
-  if (used.includes(rpc)) await connectBrokers(modules, runtime.shutdown!);
+  if (used.includes(rpc)) await connectBrokers(modules, shutdown, hasTenants);
   for (const transport of used) await transport.load!();
 }

@@ -72,12 +72,18 @@ function withAcks(source: Source) {
         const { publish, takeRest } = await inspect(address);
         await publish('order', range(3000));
         const script = fileURLToPath(new URL('consumer-process.mjs', import.meta.url));
-        const child = spawn(process.execPath, [script, JSON.stringify(address), guard], {
-          stdio: ['ignore', 'pipe', 'inherit'],
-        });
+        const child = spawn(
+          process.execPath,
+          [script, JSON.stringify(address), guard, signal === 'SIGKILL' ? '200' : '3000'],
+          {
+            stdio: ['ignore', 'pipe', 'inherit'],
+          },
+        );
         onTestFinished(() => void child.kill('SIGKILL'));
         const ran: number[] = [];
-        createInterface(child.stdout).on('line', (id) => ran.push(Number(id)) === 200 && child.kill(signal));
+        // A crash repeats whatever has its ack still on the way, so it comes once the work hangs and those have arrived.
+        const kill = () => setTimeout(() => child.kill(signal), signal === 'SIGKILL' ? 1000 : 0);
+        createInterface(child.stdout).on('line', (id) => ran.push(Number(id)) === 200 && kill());
         await once(child, 'close');
 
         const all = [...ran, ...(await takeRest())];
@@ -87,7 +93,7 @@ function withAcks(source: Source) {
         // A crash concerns only the 25 that were running.
         const running = signal === 'SIGKILL' ? 25 : 0;
         expect(3000 - size, 'lost').toBeLessThanOrEqual(source.ack ? 0 : running);
-        expect(all.length - size, 'run and still in the queue').toBeLessThanOrEqual(running);
+        expect(all.length - size, 'run and still in the queue').toBe(0);
       },
       // Nest takes long to load on a busy machine.
       90_000,
@@ -288,6 +294,39 @@ export function rabbitmqEvents() {
         expect(await closeAndTakeRest()).toEqual(range(5));
       },
     );
+
+    test('RabbitMQ keeps a long backlog outside Nest, lets other patterns past it, and loses none of it', async () => {
+      const ran: number[] = [];
+      @Controller()
+      class Desk {
+        @EventPattern<string>('slow')
+        @Bulkhead({ ...ONE, maxConcurrentCalls: 0 })
+        slow(@Payload() { id }: Order) {
+          ran.push(id);
+        }
+
+        @EventPattern<string>('quick')
+        quick(@Payload() { id }: Order, @Ctx() context: RmqContext) {
+          context.getChannelRef().ack(context.getMessage(), true);
+          ran.push(id);
+        }
+      }
+      const backlog = async () => {
+        const app = await start(manualAcks, Desk, PATIENT);
+        ran.length = 0;
+        await app.publish('slow', range(2500));
+        await app.publish('quick', [-1]);
+        await eventually(() => expect(ran).toEqual([-1]));
+        await app.until('desk', { queued: 2000 });
+        return app;
+      };
+      expect(await (await backlog()).closeAndTakeRest()).toEqual(range(2500));
+
+      const { resize, closeAndTakeRest } = await backlog();
+      resize(50);
+      await eventually(() => expect(ran).toEqual([-1, ...range(2500)]));
+      expect(await closeAndTakeRest()).toEqual([]);
+    });
 
     test("RabbitMQ follows the application's nack, and keeps an event whose fallback throws", async () => {
       const seen: number[] = [];
