@@ -1,17 +1,24 @@
 export { budgetAiSteps } from './ai-sdk/budget-ai-steps.js';
 export { capAiTools } from './ai-sdk/cap-ai-tools.js';
 export { capMcpTool, type McpCapOptions } from './mcp/cap-mcp-tool.js';
-export type { AgentOptions } from './agent/agent-options.js';
+export { registerArtifactTools } from './mcp/register-artifact-tools.js';
+export type { AgentOptions, RestoreOptions } from './agent/agent-options.js';
 export type { ContextAgent } from './agent/context-agent.js';
 export type { AgentMessage } from './agent/message.js';
 export { OverBudgetError } from './agent/over-budget-error.js';
 export { REPORT_JSON_SCHEMA, ReportRefusedError, type AgentReport } from './agent/report.js';
+export type { AgentSnapshot } from './agent/snapshot.js';
+export type { TokenUsage } from './agent/spend.js';
 export type { ArtifactStore } from './artifacts/artifact-store.js';
 export type { ArtifactTools } from './artifacts/artifact-tools.js';
 export { FileArtifactStore, type FileArtifactStoreOptions } from './artifacts/file-artifact-store.js';
 export { ContextBulkhead } from './context-bulkhead.js';
 export type { ContextEvent, ContextStatus } from './context-events.js';
-export type { CapOptions, ContextBulkheadOptions } from './options.js';
+export type { CapOptions, ContextBulkheadOptions, Scope } from './options.js';
+export type { Redact } from './redact.js';
+export type { OutputKind } from './shorten/excerpt.js';
 export type { CappedOutput } from './output-capper.js';
 export { CapToolOutput, type CapToolOutputOptions } from './nest/cap-tool-output.decorator.js';
 export { ContextBulkheadModule } from './nest/context-bulkhead.module.js';
+/** @internal For the hooks in other entries. */
+export type { MessageFormat, SdkMessage } from './hooks/message-format.js';

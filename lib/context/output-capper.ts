@@ -1,6 +1,7 @@
 import { BulkheadConfigError } from '../core/model/config-error.js';
 import type { ArtifactStore } from './artifacts/artifact-store.js';
 import { Origins } from './artifacts/origins.js';
+import { isControlFlow } from './control-flow.js';
 import { maskHeaders } from './credentials.js';
 import { isError } from './error-text.js';
 import { paced, pause } from './pacing.js';
@@ -89,6 +90,7 @@ export class OutputCapper {
 
   /** What to throw in place of `error`: itself, or a copy whose message is within the cap and holds no credentials. */
   async capError(error: unknown, cap: Cap): Promise<unknown> {
+    if (isControlFlow(error)) return error;
     const { text: message, safeCopy } = await paced(
       show(isError(error) ? error.message : error, this.redactText),
     );

@@ -1,5 +1,7 @@
+import { RateLimitedLog } from '../core/util/log.js';
 import { EventStream } from './event-stream.js';
 import type { AgentStatus, ContextEvent, ContextStatus, ToolStatus } from './context-events.js';
+import { isError } from './error-text.js';
 import { clip, detached } from './text.js';
 
 const MAX_NAMES = 100;
@@ -23,6 +25,7 @@ interface AgentUsage {
 /** Adds events up into a status of bounded size, and passes them on to listeners. */
 export class Usage {
   readonly events = new EventStream<ContextEvent>();
+  readonly log = new RateLimitedLog();
   private readonly totals = { toolCalls: 0, truncations: 0, overflows: 0, saveFailures: 0 };
   private readonly tools = new Map<string, ToolUsage>();
   private readonly agents = new Map<string, AgentUsage>();
@@ -30,7 +33,7 @@ export class Usage {
   record(event: ContextEvent): void {
     let strained: string | undefined;
     if (event.type === 'tool-output') this.countOutput(event);
-    else if (event.type === 'save-failed') this.totals.saveFailures++;
+    else if (event.type === 'save-failed') this.countSaveFailure(event.error);
     else if (this.countAgentEvent(event)) strained = event.agent;
     if (!this.events.observed) return;
     this.events.emit(event);
@@ -42,17 +45,27 @@ export class Usage {
     return {
       totals: { ...this.totals },
       tools: Object.fromEntries([...this.tools].map(([name, tool]) => [name, toolStatus(tool)])),
-      agents: Object.fromEntries(agents.map(([name, agent]) => [name, { ...agent.totals }])),
+      agents: Object.fromEntries(agents.map(([name, agent]) => [name, structuredClone(agent.totals)])),
       strainedAgents: agents.filter(([, agent]) => isStrained(agent)).map(([name]) => name),
     };
   }
 
-  private countOutput({ tool, rawTokens, tokens, truncated }: ContextEvent & { type: 'tool-output' }): void {
-    const usage = entryOf(this.tools, tool, () => ({
+  private countSaveFailure(error: unknown): void {
+    this.totals.saveFailures++;
+    // Not the error's own fields: Redis's errors hold the command, and so the text.
+    this.log.write('error', 'An artifact could not be saved.', isError(error) ? error.message : undefined);
+  }
+
+  private toolUsage(tool: string): ToolUsage {
+    return entryOf(this.tools, tool, () => ({
       totals: { calls: 0, truncations: 0, rawTokens: 0, tokens: 0 },
       recentSizes: [],
       maxSize: 0,
     }));
+  }
+
+  private countOutput({ tool, rawTokens, tokens, truncated }: ContextEvent & { type: 'tool-output' }): void {
+    const usage = this.toolUsage(tool);
     usage.recentSizes[usage.totals.calls++ % RECENT_CALLS] = rawTokens;
     usage.maxSize = Math.max(usage.maxSize, rawTokens);
     usage.totals.rawTokens += rawTokens;
@@ -68,10 +81,12 @@ export class Usage {
       totals: {
         started: 0,
         tokens: 0,
+        spentTokens: 0,
         peakTokens: 0,
         budgetTokens: 0,
         overflows: 0,
         overBudget: 0,
+        reports: { ok: 0, failed: 0, blocked: 0, over_budget: 0 },
         reportsRefused: 0,
       },
       lastOverflowsAt: [],
@@ -80,6 +95,14 @@ export class Usage {
     if ('budgetTokens' in event) totals.budgetTokens = event.budgetTokens;
     if (event.type === 'agent-started') totals.started++;
     if (event.type === 'report-refused') totals.reportsRefused++;
+    if (event.type === 'report') totals.reports[event.status]++;
+    if (event.type === 'usage') {
+      totals.spentTokens += event.inputTokens + event.outputTokens;
+      for (const { tool, tokens } of event.tools) {
+        const ofTool = this.toolUsage(tool).totals;
+        ofTool.spentTokens = (ofTool.spentTokens ?? 0) + tokens;
+      }
+    }
     if (event.type === 'agent-tokens') {
       totals.tokens += event.addedTokens;
       totals.peakTokens = Math.max(totals.peakTokens, event.tokens);
@@ -108,6 +131,6 @@ function isStrained({ lastOverflowsAt }: AgentUsage): boolean {
 
 function toolStatus({ totals, recentSizes, maxSize }: ToolUsage): ToolStatus {
   const sorted = Float64Array.from(recentSizes).sort();
-  const percentile = (share: number): number => sorted[Math.ceil(share * sorted.length) - 1]!;
+  const percentile = (share: number): number => sorted[Math.ceil(share * sorted.length) - 1] ?? 0;
   return { ...totals, outputTokens: { p50: percentile(0.5), p95: percentile(0.95), max: maxSize } };
 }

@@ -8,10 +8,10 @@ type AgentStatus = ContextStatus['agents'][string];
 const eachTool =
   (total: Exclude<keyof ToolStatus, 'outputTokens'>) =>
   ({ tools }: ContextStatus, report: Report): void =>
-    Object.entries(tools).forEach(([tool, status]) => report(status[total], { tool }));
+    Object.entries(tools).forEach(([tool, status]) => report(status[total] ?? 0, { tool }));
 
 const eachAgent =
-  (total: keyof AgentStatus) =>
+  (total: Exclude<keyof AgentStatus, 'reports'>) =>
   ({ agents }: ContextStatus, report: Report): void =>
     Object.entries(agents).forEach(([agent, status]) => report(status[total], { agent }));
 
@@ -43,6 +43,30 @@ const READINGS: Reading<ContextStatus>[] = [
     unit: '{token}',
     description: 'Tokens that passed the cap.',
     read: eachTool('tokens'),
+  },
+  {
+    name: 'bulkhead.tool.spent_tokens',
+    kind: 'counter',
+    unit: '{token}',
+    description: "Tokens of the tool's results, in every request that carried them.",
+    read: eachTool('spentTokens'),
+  },
+  {
+    name: 'bulkhead.agent.spent_tokens',
+    kind: 'counter',
+    unit: '{token}',
+    description: 'The input and output of the requests of agents with this name.',
+    read: eachAgent('spentTokens'),
+  },
+  {
+    name: 'bulkhead.agent.reports',
+    kind: 'counter',
+    unit: '{report}',
+    description: 'Reports that crossed, by status.',
+    read: ({ agents }, report) => {
+      for (const [agent, { reports }] of Object.entries(agents))
+        for (const [status, count] of Object.entries(reports)) report(count, { agent, status });
+    },
   },
   {
     name: 'bulkhead.agent.tokens',

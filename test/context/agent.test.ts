@@ -1,4 +1,5 @@
 import { readFileSync } from 'node:fs';
+import { Logger } from '@nestjs/common';
 import fc from 'fast-check';
 import {
   REPORT_JSON_SCHEMA,
@@ -42,7 +43,7 @@ async function start(options: AgentOptions = {}) {
 const overflow = (agent: ContextAgent) =>
   agent.add(...['one', 'two', 'three', 'four', 'five'].map((topic) => say(topic)));
 
-afterEach(() => void vi.useRealTimers());
+afterEach(() => void vi.useRealTimers().restoreAllMocks());
 
 describe('an agent', () => {
   it('starts a new history each time, under the same totals', async () => {
@@ -100,6 +101,15 @@ describe('an agent', () => {
       expect(files()).toHaveLength(1);
     },
   );
+
+  it("shortens a result by its own kind, or by the agent's for that tool", async () => {
+    const kind = (tool: string) => (tool === 'build' ? ('file' as const) : undefined);
+    const { agent } = await start({ budgetTokens: 8000, toolOutputTokens: 300, kind });
+    await agent.add(call('a', 'b'), result('a', BIG_LOG), { ...result('b', BIG_LOG), kind: 'log' });
+    const [page, excerpt] = agent.messages.slice(-2).map(({ content }) => content);
+    expect(page).toContain(chatter(10));
+    expect([page!.includes(NEEDLE), excerpt!.includes(NEEDLE)]).toEqual([false, true]);
+  });
 
   it("counts the input of a tool's call", async () => {
     const { agent } = await start();
@@ -169,6 +179,19 @@ describe('summarize', () => {
     );
     expect(agent.messages.at(-1)).toEqual(say('five'));
     expect(windowTokens(agent)).toBeLessThanOrEqual(1000);
+  });
+
+  it("keeps what the user asked before the agent's notes, and the newest notes, when not all fit", async () => {
+    const { agent } = await start();
+    await agent.add({ role: 'user', content: 'Balance the ledger.' });
+    for (let step = 0; step < 200; step++)
+      await agent.add({ role: 'assistant', content: `I changed ${word(step)}.` });
+    const [, summary, next] = agent.messages;
+    expect(summary!.content).toContain('user: Balance the ledger.');
+    const firstKept = Array.from({ length: 200 }, (_, step) => `I changed ${word(step)}.`).indexOf(
+      next!.content,
+    );
+    expect(summary!.content).toContain(`I changed ${word(firstKept - 1)}.`);
   });
 
   it('gives your summariser the messages that leave', async () => {
@@ -319,7 +342,8 @@ describe('drop and escalate', () => {
 describe('reports', () => {
   it('passes a copy with the three fields', async () => {
     const { agent } = await start();
-    const report = { status: 'failed', keyFinding: 'Two causes.', artifactPath: '/a' } as const;
+    const artifactPath = await agent.saveArtifact('The details.');
+    const report = { status: 'failed', keyFinding: 'Two causes.', artifactPath } as const;
     expect(await agent.report(report)).toEqual(report);
     expect(await agent.report({ ...report, artifactPath: null })).toStrictEqual({
       status: 'failed',
@@ -333,6 +357,7 @@ describe('reports', () => {
     [{ status: 'ok', keyFinding: 'x', log: BIG_LOG }, 'Send only { status, keyFinding, artifactPath }'],
     [{ status: 'ok', keyFinding: chatter(60) }, 'the limit is 300. Shorten keyFinding'],
     [{ status: 'ok', keyFinding: 'x', artifactPath: BIG_LOG }, 'the limit is 300'],
+    [{ status: 'ok', keyFinding: 'x', artifactPath: 'artifacts/ci-1842.log' }, 'no artifact at artifactPath'],
     [BIG_LOG, 'must be an object'],
   ])('refuses one of the wrong shape or size, in a short message (%#)', async (report, message) => {
     const { agent, context } = await start();
@@ -361,6 +386,67 @@ describe('reports', () => {
       keyFinding: expect.stringContaining('the limit is 300'),
     });
     expect(readFileSync(report.artifactPath!, 'utf8')).toContain(NEEDLE);
+  });
+
+  it('refuses a path of another scope, and lets one pass that a store which is down cannot check', async () => {
+    const { agent, context } = await start({ scope: 'ann' });
+    const artifactPath = await context.agent('other', { scope: 'bob' }).saveArtifact('Of Bob.');
+    const report = { status: 'ok', keyFinding: 'x', artifactPath } as const;
+    await expect(agent.report(report)).rejects.toMatchObject({ reason: 'no-artifact' });
+    const down = () => Promise.reject(new Error('down'));
+    expect(
+      await setUp({ artifacts: { save: down, open: down } })
+        .context.agent('a')
+        .report(report),
+    ).toEqual(report);
+  });
+
+  it('logs a crash and a failed save once, however often they recur, and counts reports by status', async () => {
+    const logged = vi.spyOn(Logger.prototype, 'error').mockImplementation(() => {});
+    const artifacts = { save: () => Promise.reject(new Error('disk full')), open: async () => undefined };
+    const { context } = setUp({ artifacts });
+    for (let run = 0; run < 5; run++)
+      await context.agent('tests').run(() => Promise.reject(new Error('boom')));
+    expect(logged.mock.calls.flat()).toEqual([
+      'An artifact could not be saved. disk full',
+      expect.stringMatching(/agent "tests" failed.*boom/),
+    ]);
+    expect(context.status().agents.tests!.reports).toEqual({ ok: 0, failed: 5, blocked: 0, over_budget: 0 });
+    await expect(context.agent('tests').saveArtifact('x')).rejects.toThrow('disk full');
+  });
+
+  it('throws an abort on, and the reason of its signal', async () => {
+    const { agent } = await start();
+    const { reason } = AbortSignal.abort();
+    await expect(agent.run(() => Promise.reject(reason))).rejects.toBe(reason);
+    const signal = AbortSignal.abort(new Error('The user left.'));
+    await expect(agent.run(() => Promise.reject(signal.reason), { signal })).rejects.toBe(signal.reason);
+  });
+
+  it('redacts reports, errors, summaries and what the agent saves', async () => {
+    const { context, directory, files } = setUp({ redact: (text) => text.replaceAll('hunter2', '[gone]') });
+    const agent = context.agent('a', { budgetTokens: 1000, summarize: () => 'It is hunter2.' });
+    await agent.add({ role: 'user', content: 'Use hunter2.' });
+    await overflow(agent);
+    await agent.saveArtifact('hunter2');
+    const shown = [
+      agent.messages[0],
+      await agent.report({ status: 'ok', keyFinding: 'hunter2' }),
+      await agent.run(() => Promise.reject(new Error('hunter2', { cause: new Error('hunter2') }))),
+      ...files().map((name) => readFileSync(`${directory}/${name}`, 'utf8')),
+    ];
+    expect(shown).toHaveLength(6);
+    for (const one of shown) expect(JSON.stringify(one)).toMatch(/^(?!.*hunter2).*\[gone]/);
+  });
+
+  it('still reports when redact throws, and shows and saves nothing', async () => {
+    const { context, files } = setUp({ redact: (text) => JSON.parse(text) });
+    const agent = context.agent('a');
+    await agent.add({ role: 'user', content: 'hunter2' });
+    const report = await agent.run(() => Promise.reject(new Error('hunter2')));
+    expect(report).toEqual({ status: 'failed', keyFinding: 'The task threw. The history was not saved.' });
+    expect(() => agent.snapshot()).toThrow('redact threw');
+    expect(files()).toEqual([]);
   });
 
   it('offers a JSON Schema of what it accepts', async () => {

@@ -245,7 +245,14 @@ describe('BulkheadMetricsModule', () => {
       ],
     });
     await app.get(ContextBulkhead).capToolOutput('four', { tool: 'grep' });
+    const agent = app.get(ContextBulkhead).agent('docs');
+    await agent.add({ role: 'tool', tool: 'cat', content: 'four' });
+    agent.recordUsage({ inputTokens: 70, outputTokens: 30 });
+    await agent.report({ status: 'ok', keyFinding: 'Done.' });
     expect(await scrape()).toMatchObject({
+      'bulkhead_agent_spent_tokens_total{agent="docs"}': 100,
+      'bulkhead_agent_reports_total{agent="docs",status="ok"}': 1,
+      'bulkhead_tool_spent_tokens_total{tool="cat"}': 8,
       'bulkhead_limit{compartment="pay"}': 3,
       'bulkhead_tool_tokens_total{tool="grep"}': 4,
       'bulkhead_tool_truncations_total{tool="grep"}': 0,

@@ -1,7 +1,7 @@
 import type { OutputCapper } from '../output-capper.js';
 import { paced } from '../pacing.js';
-import { shorten } from '../shorten/shorten.js';
-import type { AgentSettings } from './agent-options.js';
+import type { ScopedSettings } from './agent-options.js';
+import { excerptSummary } from './excerpt-summary.js';
 import { heldSteps, measureMessage, totalTokens, transcript, type Entry } from './history.js';
 import type { AgentMessage } from './message.js';
 
@@ -11,7 +11,7 @@ const SMALLEST_SUMMARY_TOKENS = 100;
 /** Replaces the oldest steps with a summary. Throws if the history cannot be brought within the budget. */
 export async function compact(
   entries: readonly Entry[],
-  settings: AgentSettings,
+  settings: ScopedSettings,
   capper: OutputCapper,
 ): Promise<Entry[]> {
   const { budgetTokens, scope } = settings;
@@ -21,8 +21,7 @@ export async function compact(
   const room = Math.min(budgetTokens - totalTokens(kept), totalTokens(evicted) - 1);
   if (room <= 0) throw new RangeError('The messages that must stay fill the budget.');
 
-  const text = await paced(transcript(evicted));
-  const artifactPath = await capper.save(text, scope);
+  const artifactPath = await capper.save(await paced(transcript(evicted, capper)), scope);
   const heading = `[Summary of ${evicted.length} earlier messages. ${artifactPath ? `Full text: ${artifactPath} ` : 'Their full text was not saved.'}]`;
   const summaryOf = (summary: string): AgentMessage => ({
     role: 'user',
@@ -37,13 +36,14 @@ export async function compact(
   for (const maxTokens of [target, Math.ceil(target / 2)]) {
     try {
       const summary = settings.summarize
-        ? await askSummariser(evicted, maxTokens, settings)
-        : (await shorten(text, { maxTokens }, await capper.loadMeter())).text;
+        ? capper.redact(await askSummariser(evicted, maxTokens, settings))
+        : await excerptSummary(evicted, maxTokens, capper);
       const message = Object.freeze(summaryOf(summary));
       const tokens = await measureMessage(message, capper, room);
       if (tokens > room)
         throw new RangeError(`The summary has ${tokens} tokens, and there is room for ${room}.`);
-      return kept.toSpliced(entries.indexOf(evicted[0]!), 0, { message, tokens, step: Symbol() });
+      const entry: Entry = { message, tokens, step: Symbol(), origin: 'summary' };
+      return kept.toSpliced(entries.indexOf(evicted[0]!), 0, entry);
     } catch (error) {
       failure = error;
     }
@@ -70,7 +70,7 @@ function stepsToEvict(entries: readonly Entry[], budgetTokens: number): Set<symb
   return leaving;
 }
 
-async function askSummariser(evicted: Entry[], maxTokens: number, settings: AgentSettings): Promise<string> {
+async function askSummariser(evicted: Entry[], maxTokens: number, settings: ScopedSettings): Promise<string> {
   const controller = new AbortController();
   let timer: NodeJS.Timeout | undefined;
   const timeout = new Promise<never>((_, reject) => {

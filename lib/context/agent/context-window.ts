@@ -1,34 +1,54 @@
-import { UNNAMED_TOOL } from '../options.js';
+import { parseOptions } from '../../core/config/schema.js';
+import type { CappedResults } from '../capped-results.js';
+import type { AgentLimit, OverflowOutcome } from '../context-events.js';
+import { kindOption, resolveScope, UNNAMED_TOOL } from '../options.js';
 import type { OutputCapper } from '../output-capper.js';
-import { paced } from '../pacing.js';
-import type { AgentSettings } from './agent-options.js';
+import type { AgentSettings, ScopedSettings } from './agent-options.js';
 import { compact } from './compact.js';
 import {
   measureMessage,
   MESSAGE_OVERHEAD_TOKENS,
   stepOf,
   totalTokens,
-  transcript,
+  unansweredSteps,
   type Entry,
+  type Sourced,
 } from './history.js';
 import type { AgentMessage } from './message.js';
 import { OverBudgetError } from './over-budget-error.js';
 import { shareRoom } from './share-room.js';
+import type { Spend } from './spend.js';
 import { writeReport } from './write-report.js';
 
-/** One history, held to a budget of tokens. */
+/** What all windows of one agent share. */
+export interface AgentState {
+  settings: AgentSettings;
+  pins: AgentMessage[];
+  spend: Spend;
+  capper: OutputCapper;
+  results: CappedResults;
+}
+
+/** A message that has been checked. The text of a tool's result has been redacted. */
+export interface Incoming extends Sourced {
+  /** Set on a result to cap. A `'repeat'` may have been capped before, in an earlier turn of a chat. */
+  result?: 'new' | 'repeat';
+}
+
+/** One history, held to the agent's limits. */
 export class ContextWindow {
   ended: OverBudgetError | undefined;
+  /** Set by `'suspend'`. Its entries include the step that did not fit. */
+  suspension: { limit: AgentLimit; entries: readonly Entry[] } | undefined;
   /** A copy, because `escalate` raises the budget of this window alone. */
-  readonly settings: AgentSettings;
+  readonly settings: ScopedSettings;
   private lastAdd: Promise<unknown> = Promise.resolve();
 
   constructor(
-    settings: AgentSettings,
-    private readonly capper: OutputCapper,
+    private readonly agent: AgentState,
     public entries: readonly Entry[] = [],
   ) {
-    this.settings = { ...settings };
+    this.settings = { ...agent.settings, scope: undefined };
   }
 
   get tokens(): number {
@@ -39,93 +59,164 @@ export class ContextWindow {
     return this.entries.map((entry) => entry.message);
   }
 
-  /** Takes messages that have been checked. A pinned one that it holds already is passed over. */
-  add(messages: AgentMessage[]): Promise<void> {
+  /** Adds the pins that it lacks, and `messages`. */
+  async add(messages: Incoming[]): Promise<void> {
+    const { pins, settings } = this.agent;
+    const scope = resolveScope(settings.scope);
+    const pinsNow = [...pins];
     // One at a time and in order, or parallel tools would each count on the same free room.
-    const done = this.lastAdd.then(() => this.append(messages));
+    const done = this.lastAdd.then(() => {
+      this.settings.scope = scope;
+      return this.ended ? this.addAfterEnd(messages) : this.append(pinsNow, messages);
+    });
     this.lastAdd = done.catch(() => {});
-    return done;
+    // A snapshot that is taken on the rejection must hold the results that were queued behind it.
+    await done.catch((error: unknown) => this.idle().then(() => Promise.reject(error)));
   }
 
-  private async append(messages: AgentMessage[]): Promise<void> {
-    if (this.ended) throw this.ended;
-    let entries = [...this.entries];
-    let addedTokens = 0;
-    for (const message of messages) {
-      if (message.pinned && entries.some((entry) => entry.message === message)) continue;
-      const entry = await this.toEntry(message, stepOf(message, entries));
-      // The model has seen the earlier results, and they are no longer cut again.
-      if (message.role === 'assistant') entries = entries.map((seen) => ({ ...seen, raw: undefined }));
-      entries.push(entry);
-      addedTokens += entry.tokens;
-    }
-    this.entries = totalTokens(entries) > this.settings.budgetTokens ? await this.overflow(entries) : entries;
+  /** Resolves once all that has been added so far is in. */
+  idle(): Promise<unknown> {
+    return this.lastAdd;
+  }
+
+  private async append(pins: AgentMessage[], messages: Incoming[]): Promise<void> {
+    const held = this.entries.filter(({ origin }) => origin === 'pin').length;
+    const newPins = pins.slice(held).map((message): Incoming => ({ message, origin: 'pin' }));
+    const entries = await this.extended(this.entries, [...newPins, ...messages]);
+    const addedTokens = totalTokens(entries) - this.tokens;
+    this.entries = await this.withinLimits(entries);
     const { tokens } = this;
     const { name: agent, budgetTokens } = this.settings;
-    this.capper.usage.record({ type: 'agent-tokens', agent, addedTokens, tokens, budgetTokens });
+    this.agent.capper.usage.record({ type: 'agent-tokens', agent, addedTokens, tokens, budgetTokens });
   }
 
-  private async toEntry(message: AgentMessage, step: symbol): Promise<Entry> {
-    if (message.role !== 'tool') {
-      // A grant may make room for a message of any size, and then its count must be exact.
-      const limit = this.settings.escalate ? undefined : this.settings.budgetTokens;
-      return {
-        message: Object.freeze(message),
-        tokens: await measureMessage(message, this.capper, limit),
-        step,
-      };
+  /** A suspended agent still takes the results of tools that were running, so that they need not run again. */
+  private async addAfterEnd(messages: Incoming[]): Promise<never> {
+    const { suspension } = this;
+    if (suspension && messages.some(({ result }) => result))
+      suspension.entries = await this.extended(suspension.entries, messages);
+    throw this.ended;
+  }
+
+  private async extended(before: readonly Entry[], messages: Incoming[]): Promise<Entry[]> {
+    let entries = [...before];
+    for (const incoming of messages) {
+      const entry = await this.toEntry(incoming, stepOf(incoming.message, entries));
+      // The model has seen the earlier results, and they are no longer cut again.
+      if (entry.message.role === 'assistant')
+        entries = entries.map((seen) => (seen.raw === undefined ? seen : { ...seen, raw: undefined }));
+      entries.push(entry);
     }
-    const { name: agent, toolOutputTokens: maxTokens, scope } = this.settings;
-    const cap = { agent, maxTokens, scope, tool: message.tool ?? UNNAMED_TOOL };
-    const { text, tokens, artifactPath } = await this.capper.cap(message.content, cap);
+    return entries;
+  }
+
+  private async toEntry({ result, ...sourced }: Incoming, step: symbol): Promise<Entry> {
+    const { message } = sourced;
+    const { name: agent, toolOutputTokens: maxTokens, scope, escalate, budgetTokens } = this.settings;
+    if (!result) {
+      // A grant may make room for a message of any size, and then its count must be exact.
+      const tokens = await measureMessage(message, this.agent.capper, escalate ? undefined : budgetTokens);
+      return { ...sourced, message: Object.freeze(message), tokens, step };
+    }
+    const { tool = UNNAMED_TOOL, toolCallId, content, kind = this.kindOf(tool) } = message;
+    const { text, tokens, artifactPath } = await this.agent.results.cap(
+      content,
+      { agent, maxTokens, scope, tool, kind },
+      { toolCallId, mayRepeat: result === 'repeat' },
+    );
+    const capped = {
+      ...message,
+      content: text,
+      ...(kind && { kind }),
+      ...(artifactPath && { artifactPath }),
+    };
     return {
-      message: Object.freeze({ ...message, content: text, ...(artifactPath && { artifactPath }) }),
+      ...sourced,
+      message: Object.freeze(capped),
       tokens: tokens + MESSAGE_OVERHEAD_TOKENS,
       step,
-      raw: message.content,
+      raw: content,
     };
   }
 
-  /** Gives entries within the budget, or ends the agent. */
-  private async overflow(overflowing: Entry[]): Promise<Entry[]> {
-    const { name: agent, budgetTokens, onOverflow: policy, escalate } = this.settings;
-    const tokens = totalTokens(overflowing);
-    const record = (outcome: 'shortened' | 'summarized' | 'granted' | 'over_budget'): void =>
-      this.capper.usage.record({ type: 'overflow', agent, policy, outcome, tokens, budgetTokens });
+  private kindOf(tool: string): AgentMessage['kind'] {
+    const { kind } = this.settings;
+    return typeof kind === 'function' ? parseOptions(kindOption, kind(tool), 'The result of kind') : kind;
+  }
 
-    const entries = await shareRoom(overflowing, this.settings, this.capper);
+  /** Gives entries within the budget, or ends the agent. */
+  private async withinLimits(added: Entry[]): Promise<Entry[]> {
+    const { settings } = this;
+    const { capper, spend } = this.agent;
+    const tokens = totalTokens(added);
+    const overflows = tokens > settings.budgetTokens;
+    const entries = overflows ? await shareRoom(added, settings, capper) : added;
+    // No request can follow while results are awaited, and a snapshot is better for holding them.
+    if (spend.isOverLimit && !unansweredSteps(entries).includes(entries.at(-1)?.step as symbol))
+      await this.escalate('maxTotalTokens', entries, tokens);
+    if (!overflows) return entries;
+
+    if (totalTokens(entries) <= settings.budgetTokens) {
+      this.record('budgetTokens', 'shortened', tokens);
+    } else if (settings.onOverflow === 'summarize') {
+      const compacted = await compact(entries, settings, capper).catch((cause: unknown) =>
+        this.end('budgetTokens', 'over_budget', entries, tokens, { cause }),
+      );
+      this.record('budgetTokens', 'summarized', tokens);
+      return compacted;
+    } else {
+      await this.escalate('budgetTokens', entries, tokens);
+    }
+    return entries;
+  }
+
+  /** Returns if the hook grants enough, and otherwise ends the agent. */
+  private async escalate(limit: AgentLimit, entries: Entry[], tokens: number): Promise<void> {
+    const { name: agent, budgetTokens, escalate } = this.settings;
+    const { spend } = this.agent;
     const needed = totalTokens(entries);
-    if (needed <= budgetTokens) {
-      record('shortened');
-      return entries;
-    }
-    let failure: ErrorOptions | undefined;
+    const messages = entries.map((entry) => entry.message);
+    const spent = { spentTokens: spend.tokens, maxTotalTokens: spend.limit };
+    let answer;
     try {
-      if (policy === 'summarize') {
-        const compacted = await compact(entries, this.settings, this.capper);
-        record('summarized');
-        return compacted;
-      }
-      const messages = entries.map((entry) => entry.message);
-      const granted = await escalate?.({ agent, tokens: needed, budgetTokens, messages });
-      if (Number.isFinite(granted) && budgetTokens + Math.floor(granted!) >= needed) {
-        this.settings.budgetTokens += Math.floor(granted!);
-        record('granted');
-        return entries;
-      }
+      answer = await escalate?.({ agent, limit, tokens: needed, budgetTokens, ...spent, messages });
     } catch (cause) {
-      failure = { cause };
+      return this.end(limit, 'over_budget', entries, tokens, { cause });
     }
-    record('over_budget');
-    const finding = `Stopped: needed ${needed} tokens, over the budget of ${budgetTokens}.`;
-    const report = await writeReport(
-      'over_budget',
-      finding,
-      await paced(transcript(entries)),
-      this.settings,
-      this.capper,
-    );
+    if (answer === 'suspend') return this.end(limit, 'suspended', entries, tokens);
+    const granted = Number.isFinite(answer) ? Math.floor(answer as number) : 0;
+    const missing = limit === 'budgetTokens' ? needed - budgetTokens : spend.tokens - spend.limit!;
+    if (granted < missing) return this.end(limit, 'over_budget', entries, tokens);
+    this.record(limit, 'granted', tokens);
+    if (limit === 'budgetTokens') this.settings.budgetTokens += granted;
+    else spend.limit! += granted;
+  }
+
+  private async end(
+    limit: AgentLimit,
+    outcome: 'suspended' | 'over_budget',
+    entries: Entry[],
+    tokens: number,
+    failure?: ErrorOptions,
+  ): Promise<never> {
+    const { capper, spend } = this.agent;
+    this.record(limit, outcome, tokens);
+    const cause =
+      limit === 'budgetTokens'
+        ? `needed ${totalTokens(entries)} tokens, over the budget of ${this.settings.budgetTokens}.`
+        : `spent ${spend.tokens} tokens, over the limit of ${spend.limit}.`;
+    const ending =
+      outcome === 'suspended'
+        ? { status: 'blocked' as const, finding: `Suspended: ${cause}` }
+        : { status: 'over_budget' as const, finding: `Stopped: ${cause}` };
+    const report = await writeReport({ ...ending, history: entries }, this.settings, capper);
+    if (outcome === 'suspended') this.suspension = { limit, entries };
     this.ended = new OverBudgetError(report, failure);
     throw this.ended;
+  }
+
+  private record(limit: AgentLimit, outcome: OverflowOutcome, tokens: number): void {
+    const { name: agent, budgetTokens, onOverflow: policy } = this.settings;
+    this.agent.capper.usage.record({ type: 'overflow', agent, limit, policy, outcome, tokens, budgetTokens });
   }
 }

@@ -1,13 +1,24 @@
 import type { OutputCapper } from '../output-capper.js';
 import { paced, type Steps } from '../pacing.js';
-import { toText } from '../to-text.js';
+import type { Redact } from '../redact.js';
+import { show } from '../to-text.js';
 import type { AgentMessage } from './message.js';
 
 /** What providers add around each message, near enough. */
 export const MESSAGE_OVERHEAD_TOKENS = 4;
 
-export interface Entry {
+/** A message, and where it came from. */
+export interface Sourced {
   message: Readonly<AgentMessage>;
+  /** Absent for a message from `add` or from an SDK's history. */
+  origin?: 'pin' | 'instructions' | 'summary';
+  /** Its place in the history that an SDK offered. */
+  index?: number;
+  /** The SDK's own form of a restored message, as JSON. */
+  native?: { format: string; json: string };
+}
+
+export interface Entry extends Sourced {
   tokens: number;
   /** Shared by a message that calls tools and by their results. Providers refuse one without the other. */
   step: symbol;
@@ -39,15 +50,22 @@ export async function measureMessage(
 
 /** The steps that cannot leave: pinned ones, and those whose results are still to come. */
 export function heldSteps(entries: readonly Entry[]): Set<symbol> {
+  const pinned = entries.filter(({ message }) => isPinned(message)).map(({ step }) => step);
+  return new Set([...pinned, ...unansweredSteps(entries)]);
+}
+
+export function unansweredSteps(entries: readonly Entry[]): symbol[] {
   const awaited = new Map<symbol, number>();
-  const held = new Set<symbol>();
   for (const { message, step } of entries) {
-    if (isPinned(message)) held.add(step);
     const change = message.role === 'tool' ? -1 : (message.toolCalls?.length ?? 0);
     awaited.set(step, (awaited.get(step) ?? 0) + change);
   }
-  for (const [step, results] of awaited) if (results > 0) held.add(step);
-  return held;
+  return [...awaited].filter(([, results]) => results > 0).map(([step]) => step);
+}
+
+/** Results and summaries are redacted as they enter. A second pass could damage the paths in them. */
+export function isRedacted({ message, origin }: Sourced): boolean {
+  return message.role === 'tool' || origin === 'summary';
 }
 
 export function isPinned(message: AgentMessage): boolean {
@@ -55,17 +73,20 @@ export function isPinned(message: AgentMessage): boolean {
 }
 
 /** History as it is saved: plain text, so that the artifact tools can page and search it by line. */
-export function* transcript(entries: readonly Entry[]): Steps<string> {
+export function* transcript(entries: readonly Entry[], capper: OutputCapper): Steps<string> {
   const parts = ['# History, format 1'];
-  for (const { message } of entries) {
+  for (const entry of entries) {
+    const { message } = entry;
+    const redact = isRedacted(entry) ? undefined : (text: string): string => capper.redact(text);
     const speaker = [message.role, message.tool, message.toolCallId].filter(Boolean).join(' ');
-    parts.push(`## ${speaker}: ${yield* bodyOf(message)}`);
+    parts.push(`## ${speaker}: ${yield* bodyOf(message, redact)}`);
   }
   return `${parts.join('\n')}\n`;
 }
 
-function* bodyOf({ content, toolCalls = [] }: AgentMessage): Steps<string> {
-  const parts = content === '' ? [] : [content];
-  for (const { id, name, input } of toolCalls) parts.push(`${name}(${yield* toText(input)}) ${id}`);
+export function* bodyOf({ content, toolCalls = [] }: AgentMessage, redact?: Redact): Steps<string> {
+  const parts = content === '' ? [] : [redact?.(content) ?? content];
+  for (const { id, name, input } of toolCalls)
+    parts.push(`${name}(${(yield* show(input, redact)).text}) ${id}`);
   return parts.join('\n');
 }

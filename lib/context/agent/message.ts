@@ -1,5 +1,7 @@
 import * as v from 'valibot';
 import { flag, oneOf, optionsObject } from '../../core/config/schema.js';
+import { kindOption } from '../options.js';
+import type { OutputKind } from '../shorten/excerpt.js';
 
 /** One message of an agent's history. */
 export interface AgentMessage {
@@ -13,6 +15,8 @@ export interface AgentMessage {
   toolCallId?: string;
   /** On a `tool` message: the tool's name. */
   tool?: string;
+  /** On a `tool` message: how to shorten it. Default: the agent's `kind`. */
+  kind?: OutputKind;
   /** Set on a shortened tool result and on a summary: where the whole text is. */
   artifactPath?: string;
   /** Anything of yours, such as the provider's own form of the message. It is neither counted nor saved. */
@@ -30,6 +34,7 @@ export const agentMessage = optionsObject({
   ),
   toolCallId: v.optional(text),
   tool: v.optional(text),
+  kind: kindOption,
   artifactPath: v.optional(text),
   data: v.optional(v.unknown()),
 });

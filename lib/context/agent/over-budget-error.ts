@@ -1,12 +1,12 @@
 import type { AgentReport } from './report.js';
 
-/** An agent has ended because it passed its budget. `cause` is what its summariser or hook threw, if anything. */
+/** An agent passed a limit, and has ended or is suspended. `cause` is what its summariser or hook threw, if anything. */
 export class OverBudgetError extends Error {
   override readonly name = 'OverBudgetError';
   readonly code = 'CONTEXT_OVER_BUDGET';
 
   constructor(
-    /** The `over_budget` report for the orchestrator. Its `artifactPath` leads to the history. */
+    /** The `over_budget` report, or the `blocked` one of a suspended agent. Its `artifactPath` leads to the history. */
     readonly report: AgentReport,
     options?: ErrorOptions,
   ) {

@@ -7,6 +7,9 @@ const STATUSES = ['ok', 'failed', 'blocked', 'over_budget'] as const;
 /** How an agent's task ended. */
 export type ReportStatus = (typeof STATUSES)[number];
 
+/** Why a report was refused. */
+export type RefusalReason = 'shape' | 'too-long' | 'no-artifact';
+
 /** All that crosses from a sub-agent to its orchestrator. */
 export interface AgentReport {
   status: ReportStatus;
@@ -43,7 +46,7 @@ export class ReportRefusedError extends Error {
   readonly code = 'CONTEXT_REPORT_REFUSED';
 
   constructor(
-    readonly reason: 'shape' | 'too-long',
+    readonly reason: RefusalReason,
     message: string,
   ) {
     super(message);
@@ -79,5 +82,12 @@ export function reportTooLong(tokens: number, limit: number): ReportRefusedError
   return new ReportRefusedError(
     'too-long',
     `The report has about ${tokens} tokens, and the limit is ${limit}. Shorten keyFinding, and leave the details in the artifact at artifactPath.`,
+  );
+}
+
+export function noSuchArtifact(): ReportRefusedError {
+  return new ReportRefusedError(
+    'no-artifact',
+    'There is no artifact at artifactPath. Give a path exactly as a shortened output gave it, or null.',
   );
 }

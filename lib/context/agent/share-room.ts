@@ -23,7 +23,7 @@ export async function shareRoom(
     if (entry.tokens > maxTokens + MESSAGE_OVERHEAD_TOKENS) {
       const { text, tokens, artifactPath } = await capper.cut(
         entry.raw!,
-        { maxTokens, scope },
+        { maxTokens, scope, kind: entry.message.kind },
         entry.message.artifactPath,
       );
       const message = Object.freeze({ ...entry.message, content: text, artifactPath });

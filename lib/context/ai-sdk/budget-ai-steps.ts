@@ -1,96 +1,98 @@
 import type { ContextAgent } from '../agent/context-agent.js';
-import type { AgentMessage } from '../agent/message.js';
-import { outputWithText, readOutput, type ModelOutput } from './model-output.js';
+import type { TokenUsage } from '../agent/spend.js';
+import type { PreparedRequest } from '../hooks/message-format.js';
+import { modelMessages, type ModelMessage } from './model-messages.js';
+import { oldVersionError } from './old-version.js';
 
-/** The AI SDK's `ModelMessage` and its parts, as far as they are read here. */
-interface ModelMessage {
-  role: AgentMessage['role'];
-  content: string | readonly { type: string }[];
-}
-
-interface Part {
-  type: string;
-  text?: string;
-  toolCallId?: string;
-  toolName?: string;
-  input?: unknown;
-  output?: ModelOutput;
-  providerExecuted?: boolean;
-}
-
-/** Travels in `AgentMessage.data`, so that what the agent did not change goes back to the SDK as it came. */
-class Source {
-  constructor(
-    readonly message: ModelMessage,
-    readonly result?: { part: Part; text: string },
-  ) {}
-}
+type SystemMessage = { role: 'system'; content: string };
 
 interface Step<Message> {
   /** The SDK passes the same array at every step of one call. */
   steps?: object;
   stepNumber: number;
   messages: Message[];
+  model?: unknown;
+  // From version 7 on.
+  instructions?: string | SystemMessage | SystemMessage[];
+  responseMessages?: ModelMessage[];
+  experimental_steeringMessages?: readonly ModelMessage[];
 }
 
+interface StepResult<Message> {
+  messages: Message[];
+  instructions?: SystemMessage[];
+}
+
+interface Call {
+  history: ModelMessage[];
+  responses: number;
+  /** The agent's own, which version 7 offers again among the instructions. */
+  system: SystemMessage[];
+  request?: PreparedRequest<ModelMessage>;
+}
+
+type Steps = { usage?: TokenUsage }[];
+
 /**
- * A `prepareStep` for `generateText` and `streamText`, which holds every step to the agent's budget and caps each
+ * A `prepareStep` for `generateText` and `streamText`, which holds every step to the agent's limits and caps each
  * tool result. Each call has its own history. Its system messages and its first and last user message are pinned.
  */
 export function budgetAiSteps(
   agent: ContextAgent,
-): <Message extends ModelMessage>(step: Step<Message>) => Promise<{ messages: Message[] }> {
-  const calls = new WeakMap<object, { add: ReturnType<ContextAgent['startCall']>; seen: number }>();
-  return async <Message extends ModelMessage>({ steps = [], stepNumber, messages }: Step<Message>) => {
-    const call = (stepNumber > 0 && calls.get(steps)) || { add: agent.startCall(), seen: 0 };
+): <Message extends ModelMessage>(step: Step<Message>) => Promise<StepResult<Message>> {
+  const calls = new WeakMap<object, Call>();
+  return async <Message extends ModelMessage>(step: Step<Message>) => {
+    const { steps = [], model, instructions = [] } = step;
+    if ((model as { specificationVersion?: string } | undefined)?.specificationVersion === 'v2')
+      throw oldVersionError('budgetAiSteps');
+    const known = calls.get(steps);
+    const call = known ?? { history: [], responses: 0, system: [] };
+    if (!known) onStepEnd(steps as Steps, (usage) => settle(call, usage));
     calls.set(steps, call);
-    // The SDK offers the whole history at every step, whatever the last step was given.
-    const fresh = messages.slice(call.seen);
-    const asked = call.seen === 0 ? fresh.filter(({ role }) => role === 'user') : [];
-    const added: AgentMessage[] = [];
-    for (const message of fresh) {
-      const pinned = message.role === 'system' || message === asked[0] || message === asked.at(-1);
-      added.push(...(await toAgentMessages(message, pinned)));
-    }
-    const window = await call.add(added);
-    call.seen = messages.length;
-    return { messages: window.map(toModelMessage) as Message[] };
+    if (step.stepNumber > 0) settle(call, (steps as Steps).at(-1)?.usage);
+
+    call.history = wholeHistory(step, call);
+    call.responses = step.responseMessages?.length ?? 0;
+    const given = [instructions]
+      .flat()
+      .map((one): SystemMessage => (typeof one === 'string' ? { role: 'system', content: one } : one))
+      .filter((one) => !call.system.includes(one));
+    call.request = await agent.prepare(modelMessages, {
+      call,
+      messages: call.history,
+      instructions: given.map(({ content }) => content).join('\n'),
+    });
+    const messages = call.request.messages as Message[];
+    call.system = call.request.system.map((content) => ({ role: 'system', content }));
+    // Version 7 refuses system messages among the others.
+    if (step.responseMessages && call.system.length > 0)
+      return { messages, instructions: [...given, ...call.system] };
+    return { messages: [...(call.system as Message[]), ...messages] };
   };
 }
 
-async function toAgentMessages(message: ModelMessage, pinned: boolean): Promise<AgentMessage[]> {
-  const { role } = message;
-  const parts: readonly Part[] =
-    typeof message.content === 'string' ? [{ type: 'text', text: message.content }] : message.content;
-  const read = await Promise.all(parts.map(readPart));
-  if (role === 'tool') {
-    // One for each result, so that each is capped alone. The SDK joins them again.
-    return read.map(({ part, text }) => ({
-      role,
-      content: text,
-      toolCallId: part.toolCallId,
-      tool: part.toolName,
-      data: new Source(message, { part, text }),
-    }));
-  }
-  // A call that the provider runs is answered inside the same message.
-  const toolCalls = parts
-    .filter((part) => part.type === 'tool-call' && !part.providerExecuted)
-    .map(({ toolCallId, toolName, input }) => ({ id: toolCallId!, name: toolName!, input }));
-  const content = read.flatMap(({ text }) => text || []).join('\n');
-  return [{ role, content, pinned, toolCalls, data: new Source(message) }];
+/** Version 6 offers all of it at every step. Version 7 offers what the last step was given, and what is new. */
+function wholeHistory(step: Step<ModelMessage>, { history, responses }: Call): ModelMessage[] {
+  const { messages, responseMessages, experimental_steeringMessages: steering = [] } = step;
+  if (!responseMessages || step.stepNumber === 0 || history.length === 0) return messages;
+  const unseen = steering.filter((message) => !history.includes(message));
+  return [...history, ...responseMessages.slice(responses), ...unseen];
 }
 
-async function readPart(part: Part): Promise<{ part: Part; text: string }> {
-  if (!part.output) return { part, text: part.text ?? '' };
-  const { text, output } = await readOutput(part.output);
-  return { part: { ...part, output }, text };
+function settle(call: Call, usage: TokenUsage | undefined): void {
+  call.request?.charge(usage);
+  call.request?.finish();
+  call.request = undefined;
 }
 
-function toModelMessage({ role, content, data }: AgentMessage): ModelMessage {
-  if (!(data instanceof Source)) return { role, content };
-  if (!data.result) return data.message;
-  const { part, text } = data.result;
-  const capped: Part = content === text ? part : { ...part, output: outputWithText(part.output!, content) };
-  return { ...data.message, content: [capped] };
+/** No `prepareStep` follows the last step, so its usage shows only as the SDK adds it to `steps`. */
+function onStepEnd(steps: Steps, listener: (usage: TokenUsage | undefined) => void): void {
+  Reflect.defineProperty(steps, 'push', {
+    configurable: true,
+    writable: true,
+    value(...ended: Steps): number {
+      listener(ended[0]?.usage);
+      return Array.prototype.push.apply(steps, ended);
+    },
+  });
 }

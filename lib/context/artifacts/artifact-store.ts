@@ -11,3 +11,19 @@ export interface ArtifactStore {
     options: { scope?: string },
   ): Promise<AsyncIterable<string> | Iterable<string> | undefined>;
 }
+
+/** False only if the store says that this scope has no such artifact. A store that is down says nothing. */
+export async function artifactExists(
+  store: ArtifactStore,
+  path: string,
+  scope: string | undefined,
+): Promise<boolean> {
+  try {
+    const chunks = await store.open(path, { scope });
+    // Leaving the loop closes whatever the store has opened.
+    for await (const _ of chunks ?? []) break;
+    return chunks !== undefined;
+  } catch {
+    return true;
+  }
+}

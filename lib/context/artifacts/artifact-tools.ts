@@ -1,6 +1,6 @@
 import * as v from 'valibot';
 import { nonEmptyText, optionsObject, parseOptions, wholeNumber } from '../../core/config/schema.js';
-import type { OutputCapper } from '../output-capper.js';
+import type { Cap, OutputCapper } from '../output-capper.js';
 import { paced } from '../pacing.js';
 import { clip, wellFormed } from '../text.js';
 import type { TokenMeter } from '../token-meter.js';
@@ -23,7 +23,7 @@ export interface ArtifactTool<Input> {
     };
   };
   /** Gives text within the cap. Bad input and an unknown path are answered in that text, for the model to correct. */
-  execute: (input: Input) => Promise<string>;
+  execute: (input: Input, ...context: unknown[]) => Promise<string>;
 }
 
 /** Tools that let a model read the artifacts of one scope. Lines and columns count from 1. */
@@ -58,11 +58,15 @@ const START_PROPERTIES = {
   fromColumn: { type: 'integer', minimum: 1, description: 'Where to start inside a very long first line.' },
 };
 
+/** `capFor` gets the arguments of each `execute`. */
 export function artifactTools(
-  { store, loadMeter, origins }: OutputCapper,
-  { scope, maxTokens }: { scope: string | undefined; maxTokens: number },
+  capper: OutputCapper,
+  capFor: (args: unknown[]) => Omit<Cap, 'tool'>,
 ): ArtifactTools {
+  const { store, loadMeter, origins } = capper;
+
   function tool<Input, Parsed extends { path: string }>(
+    name: keyof ArtifactTools,
     description: string,
     { properties, required }: { properties: object; required: string[] },
     schema: v.GenericSchema<unknown, Parsed>,
@@ -70,7 +74,9 @@ export function artifactTools(
   ): ArtifactTool<Input> {
     const jsonSchema = { type: 'object', properties, required, additionalProperties: false };
     const copy = (): Record<string, unknown> => structuredClone(jsonSchema);
-    const execute = async (input: Input): Promise<string> => {
+    const execute = async (input: Input, ...context: unknown[]): Promise<string> => {
+      const cap = { ...capFor([input, ...context]), tool: name };
+      const { scope, maxTokens } = cap;
       const meter = await loadMeter();
       const explain = async (problem: string): Promise<string> =>
         (await paced(meter.fit(maxTokens, 300, (chars) => wellFormed(`[${clip(problem, chars)}]`))))?.text ??
@@ -87,6 +93,8 @@ export function artifactTools(
       const page = (source: Chunks, tokens: number): Promise<string> => run(source, parsed, tokens, meter);
       const text = await page(chunks, maxTokens);
       origins.remember(text, { path: parsed.path, page });
+      const { tokens } = await capper.measure(text);
+      capper.record(cap, tokens, { tokens, truncated: false });
       return text;
     };
     // `execute` does the checking, so that every framework gets the same answers.
@@ -102,6 +110,7 @@ export function artifactTools(
 
   return {
     read_artifact: tool(
+      'read_artifact',
       'Read a range of lines from a saved output. A long range comes in pages, and each says where to continue.',
       {
         properties: {
@@ -115,6 +124,7 @@ export function artifactTools(
         readPage(chunks, { line: fromLine, column: fromColumn }, toLine, tokens, meter),
     ),
     search_artifact: tool(
+      'search_artifact',
       'Find the lines of a saved output that match a pattern, with their line numbers.',
       {
         properties: {

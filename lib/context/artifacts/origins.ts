@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import { LRUCache } from 'lru-cache';
 import type { OutputKind } from '../shorten/excerpt.js';
 import type { Chunks } from './blocks.js';
 
@@ -10,22 +11,17 @@ export interface Origin {
   page?: (chunks: Chunks, maxTokens: number) => Promise<string>;
 }
 
-const MAX_ORIGINS = 1000;
-
 /**
  * Remembers where the latest excerpts and pages came from, in case one meets a smaller cap.
  * By their whole text, because a notice can be quoted or forged, and then the text around it would be lost.
  */
 export class Origins {
-  private readonly byDigest = new Map<string, Origin>();
+  private readonly byDigest = new LRUCache<string, Origin>({ max: 1000 });
   private longest = 0;
 
   remember(text: string, origin: Origin): void {
-    const digest = digestOf(text);
     this.longest = Math.max(this.longest, text.length);
-    this.byDigest.delete(digest);
-    this.byDigest.set(digest, origin);
-    if (this.byDigest.size > MAX_ORIGINS) this.byDigest.delete(this.byDigest.keys().next().value!);
+    this.byDigest.set(digestOf(text), origin);
   }
 
   of(text: string): Origin | undefined {

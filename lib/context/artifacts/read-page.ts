@@ -1,5 +1,5 @@
 import { paced } from '../pacing.js';
-import { safeCut, wellFormed } from '../text.js';
+import { headOf, wellFormed } from '../text.js';
 import type { TokenMeter } from '../token-meter.js';
 import { after, blocks, type Chunks, type Position } from './blocks.js';
 
@@ -27,7 +27,7 @@ export async function readPage(
   const wanted = text.split('\n', toLine - line + 1 > text.length ? undefined : toLine - line + 1).join('\n');
   const draft = (chars: number): string => {
     const isWhole = chars >= wanted.length;
-    const shown = isWhole ? wanted : cutAtLineEnd(wanted, chars);
+    const shown = headOf(wanted, chars);
     const next = after({ line, column }, shown);
     const lines = `Lines ${line}-${shown.endsWith('\n') ? next.line - 1 : next.line}`;
     const resume = `fromLine ${next.line}${next.column > 1 ? `, fromColumn ${next.column}` : ''}`;
@@ -39,11 +39,4 @@ export async function readPage(
     return wellFormed(`${shown}\n[${lines}.${ending}]`);
   };
   return (await paced(meter.fit(maxTokens, Math.min(maxChars, wanted.length), draft)))?.text ?? '';
-}
-
-/** Inside a line only when the last line end would waste half the page. */
-function cutAtLineEnd(text: string, chars: number): string {
-  const head = text.slice(0, safeCut(text, chars));
-  const lineEnd = head.lastIndexOf('\n') + 1;
-  return lineEnd > chars / 2 ? head.slice(0, lineEnd) : head;
 }

@@ -1,6 +1,8 @@
 import { isObservable } from 'rxjs';
-import { capResult, isMcpResult } from '../mcp-result.js';
+import { isGraphCommand } from '../control-flow.js';
+import { capResult, capStructured, isMcpResult } from '../mcp-result.js';
 import { capOptions, type CapOptions } from '../options.js';
+import type { OutputSchema } from '../trim-structured.js';
 import { BulkheadConfigError } from '../../core/model/config-error.js';
 import { parseOptions } from '../../core/config/schema.js';
 import { impersonate, type Method } from '../../nest/reflection.js';
@@ -15,7 +17,7 @@ export interface CapToolOutputOptions extends CapOptions {
 /**
  * Caps what an async method returns, and the message of what it throws. A result within the cap is returned as it
  * is, or as a copy if it holds credentials. A larger one becomes shortened text, except that an MCP tool result
- * stays one.
+ * stays one, and a tool with an `outputSchema` gets fewer rows.
  */
 export function CapToolOutput(
   options: CapToolOutputOptions = {},
@@ -43,7 +45,11 @@ export function CapToolOutput(
           `${place} cannot cap an Observable. Return a Promise, as lastValueFrom does.`,
         );
       }
-      if (isMcpResult(result)) return capResult(result, context.capper, cap);
+      if (isGraphCommand(result)) return result;
+      const declared = outputSchemaOf(capped);
+      const schema = declared && '~standard' in declared ? (declared as OutputSchema) : undefined;
+      if (isMcpResult(result)) return capResult(result, context.capper, cap, schema);
+      if (declared) return capStructured(result, context.capper, cap, schema);
       const shown = await context.capper.show(result, cap);
       const { text, truncated } = await context.capper.capShown(shown.text, cap);
       return truncated ? text : (shown.safeCopy?.() ?? result);
@@ -52,4 +58,11 @@ export function CapToolOutput(
     impersonate(capped, method);
     (descriptor as PropertyDescriptor).value = capped;
   };
+}
+
+/** The `outputSchema` that another decorator, such as `@Tool` of an MCP library, has declared for the method. */
+function outputSchemaOf(method: Method): object | undefined {
+  return Reflect.getOwnMetadataKeys(method)
+    .map((key) => (Reflect.getOwnMetadata(key, method) as { outputSchema?: object } | null)?.outputSchema)
+    .find(Boolean);
 }

@@ -1,0 +1,1 @@
+export { bulkheadMiddleware, type BulkheadMiddleware } from './bulkhead-middleware.js';
