@@ -44,7 +44,7 @@ verdict(before.join('\n'), causes);
 
 const { reports, context: after } = await app.get(Orchestrator).investigate();
 console.log(`\nAfter: sub-agents read the log, and the orchestrator's context holds ${after.tokens} tokens`);
-const window = after.messages.map(({ content }) => content).join('\n');
+const window = after.messages.flatMap(({ content }) => content || []).join('\n');
 show(window.split('\n'));
 verdict(window, causes);
 const { rawTokens, tokens } = context.status().tools.run_tests;

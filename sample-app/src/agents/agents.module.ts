@@ -3,6 +3,7 @@ import { ContextBulkheadModule, FileArtifactStore } from 'nestjs-bulkhead/contex
 import { AgentsController } from './agents.controller.js';
 import { Orchestrator } from './orchestrator.service.js';
 import { ShopTools } from './shop.tools.js';
+import { Snapshots } from './snapshots.service.js';
 import { SubAgents } from './sub-agents.service.js';
 
 @Module({
@@ -14,6 +15,6 @@ import { SubAgents } from './sub-agents.service.js';
     }),
   ],
   controllers: [AgentsController],
-  providers: [Orchestrator, SubAgents, ShopTools],
+  providers: [Orchestrator, SubAgents, ShopTools, Snapshots],
 })
 export class AgentsModule {}

@@ -2,7 +2,7 @@ import { Injectable } from '@nestjs/common';
 import { ContextBulkhead, type AgentReport, type ContextAgent } from 'nestjs-bulkhead/context';
 import { ShopTools } from './shop.tools.js';
 
-const ERROR_LINE = /^ *error: ['"](.*)['"] \[(\d+) like this\]$/gm;
+const ERROR_LINE = /^ *error: ['"](.*)['"] \[(\d+) like this\]/gm;
 const SHOP_FUNCTION = /(\w+) \(\S+\/pricing\.mjs:(\d+)/g;
 
 /** Three agents, each with a window of its own. Fixed rules stand in for a model, so the sample needs no key. */
