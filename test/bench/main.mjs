@@ -1,4 +1,4 @@
-// `npm run bench` runs every suite; `npm run bench -- <suite> [arguments]` runs one.
+// `npm run bench` runs every suite but the long `property`; `npm run bench -- <suite> [arguments]` runs one.
 import { readdirSync } from 'node:fs';
 import { cpus } from 'node:os';
 import { ROUNDS } from './harness.mjs';
@@ -13,7 +13,7 @@ if (chosen !== undefined && !suites.includes(chosen)) {
   process.exit(1);
 }
 console.log(`Node ${process.version}, ${cpus().length} x ${cpus()[0].model}, ${ROUNDS} rounds`);
-for (const suite of chosen ? [chosen] : suites) {
+for (const suite of chosen ? [chosen] : suites.filter((name) => name !== 'property')) {
   console.log(`\n${suite}`);
   await (await import(`./${suite}.bench.mjs`)).run(args);
 }

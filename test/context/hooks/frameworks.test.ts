@@ -77,15 +77,16 @@ describe.each(FRAMEWORKS)('$name', ({ serve, attach, seesUsage, seesInstructions
     ]);
   });
 
-  it.runIf(seesInstructions)('counts the instructions', async () => {
-    const model = vi.fn(stepping(6));
-    const agent = setUp().context.agent('a', { budgetTokens: 2000 });
-    await serve(agent, { model, tools: { log: () => chatter(60) }, instructions: chatter(150, 'rule') })(
-      'Hi',
-    );
-    expect(textOf(requestsOf(model).at(-1)!)).toContain(chatter(150, 'rule'));
-    expectValid(requestsOf(model), 2000);
-  });
+  if (seesInstructions)
+    it('counts the instructions', async () => {
+      const model = vi.fn(stepping(6));
+      const agent = setUp().context.agent('a', { budgetTokens: 2000 });
+      await serve(agent, { model, tools: { log: () => chatter(60) }, instructions: chatter(150, 'rule') })(
+        'Hi',
+      );
+      expect(textOf(requestsOf(model).at(-1)!)).toContain(chatter(150, 'rule'));
+      expectValid(requestsOf(model), 2000);
+    });
 
   it('lets the model search what was cut, and counts that once', async () => {
     const { context, files } = setUp({ toolOutputTokens: 300 });
