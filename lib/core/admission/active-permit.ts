@@ -264,6 +264,7 @@ export class ActivePermit implements Permit, EnclosingCall {
     const { scheduler, observers } = node.context;
     const time = node.timeOfCall();
     const heldMs = time - this.bucket.startedAt;
+    node.context.loop?.poll(time);
     scheduler.run(() => {
       for (const level of node.lineage)
         if (level.limits.depth >= call.sharedLevels) level.traffic.noteCompletion(heldMs, call.weight);

@@ -12,6 +12,12 @@ import { Timer } from '../util/timer.js';
 import type { Dispatchable, Scheduler } from './scheduler.js';
 import { WaiterSet, type QueuedCall } from './waiter-set.js';
 
+/** The limit that keeps a call from starting now, and whom it blocks: the call, or a waiter ahead of it. */
+interface Blocker {
+  check: Check;
+  call: Call;
+}
+
 /** Decides which of the waiters that need one compartment starts next. */
 export class CompartmentQueue implements QueueHost<QueuedCall>, Dispatchable {
   /** Waiters that need this compartment: its own, and those of its descendants. */
@@ -89,32 +95,29 @@ export class CompartmentQueue implements QueueHost<QueuedCall>, Dispatchable {
     if (this.waiters.size === 0) this.saturation.noteWaiters(false);
   }
 
-  /** The waiter that a call which fits must still let go first. */
-  private waiterAhead(call: Call, isQueued: boolean): QueuedCall | undefined {
+  /** The waiter that a call which fits must still let go first, with the limit of both that it waits for. */
+  private waiterAhead(call: Call, isQueued: boolean): Blocker | undefined {
     const key = keyOf(call);
-    const sameTenant = this.queues[key]?.waitersOf(call.partition, call.priorityIndex)?.head;
-    const itsLimit = sameTenant && this.limits.blockingCheck(sameTenant.call)?.limit;
-    if (itsLimit?.perTenant && !itsLimit.perFlow) return sameTenant;
+    const sameTenant = this.queues[key]?.waitersOf(call.partition, call.priorityIndex)?.head.call;
+    const own = sameTenant && this.limits.blockingCheck(sameTenant);
+    if (own?.limit.perTenant && !own.limit.perFlow) return { check: own, call: sameTenant! };
     let child: CompartmentQueue | undefined;
     for (const level of this.levelsOf(call)) {
       // A newcomer within its reservation passes the queue. A waiter does only as its compartment's next.
       const passes = !isQueued && child?.fitsReservation(call.weight) === true;
       const turn = level.waiting > 0 && !passes ? level.queues[key]?.turn() : undefined;
-      const isAhead = turn !== undefined && turn.call.priorityIndex <= call.priorityIndex;
-      if (isAhead && !turn.tenantQueue!.owner.host.fitsAt(level.depth, turn.call)) return turn;
+      if (turn !== undefined && turn.call.priorityIndex <= call.priorityIndex) {
+        const check = (turn.tenantQueue!.owner.host as CompartmentQueue).shortageAt(level.depth, turn.call);
+        if (check !== undefined) return { check, call: turn.call };
+      }
       child = level;
     }
     return undefined;
   }
 
-  /** The limit that keeps a call from starting now, and whom it blocks: the call, or a waiter ahead of it. */
-  blockerOf(call: Call, isQueued: boolean): { check: Check; call: Call } | undefined {
-    const own = this.limits.blockingCheck(call);
-    if (own !== undefined) return { check: own, call };
-    const ahead = this.waiterAhead(call, isQueued);
-    const check =
-      ahead && (ahead.tenantQueue!.owner.host as CompartmentQueue).limits.blockingCheck(ahead.call);
-    return check && { check, call: ahead!.call };
+  blockerOf(call: Call, isQueued: boolean): Blocker | undefined {
+    const check = this.limits.blockingCheck(call);
+    return check === undefined ? this.waiterAhead(call, isQueued) : { check, call };
   }
 
   blockOf(call: Call): Block | undefined {
@@ -201,10 +204,15 @@ export class CompartmentQueue implements QueueHost<QueuedCall>, Dispatchable {
   }
 
   fitsAt(depth: number, call: Call): boolean {
+    return this.shortageAt(depth, call) === undefined;
+  }
+
+  /** It also sets the timer for a shortage that time will end. */
+  private shortageAt(depth: number, call: Call): Check | undefined {
     const check = this.limits.shortageAt(depth, call);
     const ms = check?.limit.msUntilRoom?.(asChecked(check, call)) ?? 0;
     if (ms > 0) this.ancestorAt(depth).timer.fireBy(now() + ms);
-    return check === undefined;
+    return check;
   }
 
   fitsReservation(weight: number): boolean {

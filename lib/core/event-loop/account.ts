@@ -7,7 +7,7 @@ import { now } from '../util/clock.js';
 const MAX_FLOWS = 5000;
 const FORGOTTEN_BELOW_MS = 0.01;
 /** A call counts toward `msPerCall` when it ends, since its CPU may come last, or else at this age. */
-const COUNTED_AFTER_MS = 1000;
+const COUNTED_AFTER_MS = 5000;
 const ESTIMATE_OVER_MS = 1000;
 
 /** One call, or one HTTP request, with all that runs because of it. */
@@ -50,6 +50,10 @@ export class CpuAccount {
   /** Recent fractions of the loop: in all, and for requests whose work has not started, most of them refused. */
   utilization = 0;
   overhead = 0;
+  /** Since the start: calls whose work began, their time, and that of the other requests. */
+  readonly totals = { starts: 0, workMs: 0, overheadMs: 0 };
+  /** As seen while it was paced. */
+  msPerRefusal = 0;
   /** Calls made while measuring, refused ones included. */
   arrivals = 0;
   /** Times that pacing has held a call back. */
@@ -87,6 +91,7 @@ export class CpuAccount {
     this.charge(trace, -trace.ms);
     trace.flow = this.flows.get(flow.key) ?? flow;
     trace.startedAt = time;
+    this.totals.starts++;
     this.charge(trace, trace.ms);
     if (this.flows.size < MAX_FLOWS) this.flows.set(flow.key, trace.flow);
     this.uncounted.push(trace);
@@ -94,7 +99,12 @@ export class CpuAccount {
 
   charge({ flow, isCounted }: Trace, ms: number): void {
     this.usedMs += ms;
-    if (flow === undefined) return void (this.overheadMs += ms);
+    if (flow === undefined) {
+      this.overheadMs += ms;
+      this.totals.overheadMs += ms;
+      return;
+    }
+    this.totals.workMs += ms;
     flow.usedMs += ms;
     this.heaviestFlowMs = Math.max(this.heaviestFlowMs, flow.usedMs);
     if (!isCounted) return;
@@ -124,7 +134,7 @@ export class CpuAccount {
     this.uncounted = [];
     this.flows.clear();
     this.cost.age(0);
-    this.usedMs = this.overheadMs = this.heaviestFlowMs = this.anyFlow.usedMs = 0;
+    this.usedMs = this.overheadMs = this.msPerRefusal = this.heaviestFlowMs = this.anyFlow.usedMs = 0;
     this.estimate = { at: now(), admitted: this.host.admitted() };
   }
 

@@ -1,5 +1,4 @@
 import type { CpuAccount, Trace } from './account.js';
-import { descheduledMs } from './thread-times.js';
 
 const BLOCK_MS = 100;
 /** A stretch in which the thread had its CPU for less than this was a pause of the process, and nobody's fault. */
@@ -16,7 +15,6 @@ export interface FoundBlocks {
 export class BlockFinder {
   private longRuns: { trace: Trace; ms: number }[] = [];
   private longestGapMs = 0;
-  private descheduledMs = descheduledMs();
 
   noteRun(trace: Trace, ms: number): void {
     if (ms > BLOCK_MS) this.longRuns.push({ trace, ms });
@@ -27,13 +25,12 @@ export class BlockFinder {
     this.longestGapMs = Math.max(this.longestGapMs, ms);
   }
 
-  /** What was found since the last time. */
-  collect(): FoundBlocks {
-    const { longRuns, longestGapMs, descheduledMs: before } = this;
+  /** What was found since the last time, in which the thread waited this long for a CPU. */
+  collect(descheduledMs: number): FoundBlocks {
+    const { longRuns, longestGapMs } = this;
     this.longRuns = [];
     this.longestGapMs = 0;
-    this.descheduledMs = descheduledMs();
-    const isBlock = (ms: number): boolean => ms > BLOCK_MS && ms - (this.descheduledMs - before) > MIN_OWN_MS;
+    const isBlock = (ms: number): boolean => ms > BLOCK_MS && ms - descheduledMs > MIN_OWN_MS;
     const owned = longRuns.flatMap(({ trace: { account }, ms }) =>
       account !== undefined && isBlock(ms) ? [{ account, ms }] : [],
     );

@@ -7,14 +7,17 @@ export interface LoopSample {
   /** The longest that a timer was late. */
   readonly delayMs: number;
   readonly utilization: number;
+  /** How much of it the thread waited for a CPU. */
+  readonly descheduledMs: number;
 }
 
 /** The time constant of recent usage. */
 const MEMORY_MS = 500;
 /** Compartments that together use less of the loop than this are never paced, whatever else fills it. */
 const MIN_CAPACITY = 0.7;
-const CAPACITY_STEP_UP = 0.01;
-const CAPACITY_STEP_DOWN = 0.03;
+const CAPACITY_STEP = 0.01;
+/** The loop is left a little idle, or the order of its callbacks would decide who gets it, and not the pace. */
+const TARGET_UTILIZATION = 0.98;
 const FULL_UTILIZATION = 0.9;
 /** Overload must last this long, and over several samples, so that a burst or one pause of the process is none. */
 const MIN_OVERLOAD_MS = 250;
@@ -23,18 +26,25 @@ const MIN_OVERLOAD_SAMPLES = 4;
 const OVERLOAD_CALLS = 40;
 const QUEUED_CALLS = 12;
 const MAX_OVERLOAD_MS = 2000;
+const CATCH_UP_MS = 500;
 /** Pacing starts with those that use at least this much of what the heaviest does. */
 const NEAR_HEAVIEST = 0.75;
-/** To refuse a request that costs less than this saves too little. */
+/** Refusing a request saves too little if it takes less CPU than this, or less than two refusals do. */
 const MIN_REQUEST_MS = 1;
+const MIN_REQUEST_IN_REFUSALS = 2;
 /** Refusals are paid from a compartment's part, but never leave its calls less of it than this. */
 const MIN_SERVED = 0.6;
+const EXCESS_WEIGHT = 5;
+const MIN_PACE = 0.1;
+const MIN_REFUSALS_JUDGED = 20;
 const REVIEW_EVERY_MS = 300;
 
 /** What a paced compartment has asked for since its last review. */
 interface Review {
   readonly startedAt: number;
   readonly arrivals: number;
+  readonly admitted: number;
+  readonly overheadMs: number;
   readonly holds: number;
   alwaysHadWaiters: boolean;
 }
@@ -44,6 +54,8 @@ export class Controller {
   /** The fraction of the loop that compartments share. It follows the delay. */
   private capacity = 1;
   private spanMs = 0;
+  /** The recent part of its busy time in which the thread had a CPU. */
+  private onCpu = 1;
   private overload = { ms: 0, samples: 0 };
   private readonly paced = new Map<CpuAccount, Review>();
 
@@ -57,39 +69,60 @@ export class Controller {
     const { ms, samples } = this.overload;
     const isOverloaded = delayMs > maxDelay && utilization > FULL_UTILIZATION;
     this.overload = isOverloaded ? { ms: ms + elapsedMs, samples: samples + 1 } : { ms: 0, samples: 0 };
+    const kept = Math.exp(-elapsedMs / MEMORY_MS);
+    const onCpu = Math.max(0, 1 - sample.descheduledMs / Math.max(1, elapsedMs * utilization));
+    this.onCpu = this.onCpu * kept + onCpu * (1 - kept);
     if (accounts === undefined) return void (this.spanMs = 0);
 
-    const kept = Math.exp(-elapsedMs / MEMORY_MS);
     this.spanMs += elapsedMs;
     for (const account of accounts) account.age(endedAt, this.spanMs, kept);
     this.spanMs *= kept;
 
     for (const [account, review] of this.paced) this.review(account, review, endedAt);
-    this.adjustCapacity(delayMs, maxDelay);
-    for (const account of this.findHeavy(accounts, delayMs)) this.beginReview(account, endedAt);
+    this.adjustCapacity(sample, maxDelay);
+    for (const account of this.findHeavy(accounts, delayMs)) {
+      this.beginReview(account, endedAt);
+      // The others now catch up, which must not look like a flood of theirs.
+      this.overload.ms = -CATCH_UP_MS;
+    }
     const level = fairLevel(this.capacity, accounts, (account) =>
       this.paced.has(account) ? Infinity : account.utilization,
     );
-    for (const account of this.paced.keys()) {
-      const part = level * account.host.share();
-      account.pace = Math.max(part - account.overhead, part * MIN_SERVED);
-    }
+    for (const account of this.paced.keys())
+      account.pace = this.paceOf(account, level * account.host.share());
+  }
+
+  private paceOf({ utilization, overhead }: CpuAccount, part: number): number {
+    const pace = Math.max(part - overhead, part * MIN_SERVED);
+    // Calls that were started earlier may still fill the loop, so fewer start until those are done.
+    const excess = this.overload.samples > 1 ? Math.max(0, utilization - overhead - pace) : 0;
+    return Math.max(pace - excess * EXCESS_WEIGHT, pace * MIN_PACE);
   }
 
   private findHeavy(accounts: readonly CpuAccount[], delayMs: number): CpuAccount[] {
     const { ms, samples } = this.overload;
     if (ms < MIN_OVERLOAD_MS || samples < MIN_OVERLOAD_SAMPLES) return [];
     const usage = ({ utilization, host }: CpuAccount): number => utilization / host.share();
-    const level = fairLevel(MIN_CAPACITY, accounts, ({ utilization }) => utilization);
+    const level = fairLevel(
+      this.isPacing ? this.capacity : MIN_CAPACITY,
+      accounts,
+      ({ utilization }) => utilization,
+    );
     const heaviest = accounts.reduce((most, account) => Math.max(most, usage(account)), 0);
     return accounts.filter((account) => {
       const { msPerCall } = account.cost;
-      if (msPerCall === undefined || this.paced.has(account)) return false;
-      if (account.servesRequests && msPerCall < MIN_REQUEST_MS) return false;
+      if (msPerCall === undefined || this.paced.has(account) || !this.isWorthPacing(account)) return false;
       const isChance =
         ms < Math.min(OVERLOAD_CALLS * msPerCall, MAX_OVERLOAD_MS) && delayMs < QUEUED_CALLS * msPerCall;
       return !isChance && usage(account) > Math.max(level, heaviest * NEAR_HEAVIEST);
     });
+  }
+
+  private isWorthPacing({ servesRequests, cost, msPerRefusal }: CpuAccount): boolean {
+    const ms = cost.msPerCall!;
+    return (
+      !servesRequests || (ms * this.onCpu >= MIN_REQUEST_MS && ms >= msPerRefusal * MIN_REQUEST_IN_REFUSALS)
+    );
   }
 
   /** Ends the pacing of a compartment that asks for less than it is allowed. */
@@ -97,24 +130,39 @@ export class Controller {
     review.alwaysHadWaiters &&= account.host.hasWaiters();
     const elapsedMs = time - review.startedAt;
     if (elapsedMs < REVIEW_EVERY_MS) return;
-    const demand = ((account.arrivals - review.arrivals) * account.cost.msPerCall!) / elapsedMs;
+    const arrivals = account.arrivals - review.arrivals;
+    const demand = (arrivals * account.cost.msPerCall!) / elapsedMs;
     const hasBacklog = review.alwaysHadWaiters && account.holds > review.holds;
-    if (hasBacklog || demand > account.pace!) return this.beginReview(account, time);
+    // While calls that it has started fill the loop, new ones cannot even arrive.
+    const isCatchingUp = this.overload.samples > 0 && account.utilization > account.pace!;
+    const refused = arrivals - (account.host.admitted() - review.admitted);
+    if (refused >= MIN_REFUSALS_JUDGED)
+      account.msPerRefusal = (account.totals.overheadMs - review.overheadMs) / refused;
+    if ((hasBacklog || isCatchingUp || demand > account.pace!) && this.isWorthPacing(account))
+      return this.beginReview(account, time);
     this.paced.delete(account);
     account.pace = undefined;
   }
 
   private beginReview(account: CpuAccount, startedAt: number): void {
-    const { arrivals, holds } = account;
-    this.paced.set(account, { startedAt, arrivals, holds, alwaysHadWaiters: true });
+    const { arrivals, holds, totals, host } = account;
+    this.paced.set(account, {
+      startedAt,
+      arrivals,
+      admitted: host.admitted(),
+      overheadMs: totals.overheadMs,
+      holds,
+      alwaysHadWaiters: true,
+    });
   }
 
-  private adjustCapacity(delayMs: number, maxDelay: number): void {
+  private adjustCapacity({ delayMs, utilization }: LoopSample, maxDelay: number): void {
     // No pace brings the delay below what one call of each takes.
     let oneCallEachMs = 0;
     for (const { cost } of this.paced.keys()) oneCallEachMs += cost.msPerCall!;
-    const isLate = this.isPacing && delayMs > Math.max(maxDelay / 2, oneCallEachMs + maxDelay / 4);
-    const capacity = this.capacity + (isLate ? -CAPACITY_STEP_DOWN : CAPACITY_STEP_UP);
+    const isLate = delayMs > Math.max(maxDelay * 0.75, oneCallEachMs + maxDelay / 4);
+    const steps = !this.isPacing || utilization < TARGET_UTILIZATION ? 1 : isLate ? -3 : -0.5;
+    const capacity = this.capacity + steps * CAPACITY_STEP;
     this.capacity = Math.min(1, Math.max(MIN_CAPACITY, capacity));
   }
 }

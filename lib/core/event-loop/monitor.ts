@@ -6,7 +6,7 @@ import { Trace, type CpuAccount } from './account.js';
 import { BlockFinder } from './blocks.js';
 import { Controller, type LoopSample } from './controller.js';
 import { Meter } from './meter.js';
-import { idleMs } from './thread-times.js';
+import { descheduledMs, idleMs } from './thread-times.js';
 
 const CALM_TICK_MS = 20;
 const MEASURING_TICK_MS = 4;
@@ -46,7 +46,7 @@ export class LoopMonitor {
   private lookedAt = now();
   private idleAtLookMs = idleMs();
   private chargedSinceLookMs = 0;
-  private sample = { startedAt: now(), idleMs: idleMs(), delayMs: 0 };
+  private sample = { startedAt: now(), idleMs: idleMs(), descheduledMs: descheduledMs(), delayMs: 0 };
   private lateAt = -Infinity;
   private measuresUntil = -Infinity;
   /** Start-up blocks the loop, and no compartment is to blame before the first call. */
@@ -82,7 +82,7 @@ export class LoopMonitor {
     };
   }
 
-  /** Call it as calls start: one long turn of the loop can hold thousands of them, and no timer fires meanwhile. */
+  /** Call it as calls start and end: one long turn of the loop can hold thousands of them, and no timer fires meanwhile. */
   poll(time: number): void {
     if (time - this.lookedAt > CALM_TICK_MS) this.look(time);
     this.hasSeenCall = true;
@@ -142,9 +142,15 @@ export class LoopMonitor {
     sample.delayMs = Math.max(sample.delayMs, time - this.tickDueAt);
     const elapsedMs = time - sample.startedAt;
     if (elapsedMs < SAMPLE_MS) return;
-    this.sample = { startedAt: time, idleMs: idle, delayMs: 0 };
+    this.sample = { startedAt: time, idleMs: idle, descheduledMs: descheduledMs(), delayMs: 0 };
     const utilization = Math.max(0, 1 - (idle - sample.idleMs) / elapsedMs);
-    this.judge({ endedAt: time, elapsedMs, delayMs: sample.delayMs, utilization });
+    this.judge({
+      endedAt: time,
+      elapsedMs,
+      delayMs: sample.delayMs,
+      utilization,
+      descheduledMs: this.sample.descheduledMs - sample.descheduledMs,
+    });
   }
 
   private judge(sample: LoopSample): void {
@@ -154,7 +160,7 @@ export class LoopMonitor {
     recent.delayMs += (delayMs - recent.delayMs) * weight;
     recent.utilization += (sample.utilization - recent.utilization) * weight;
     controller.update(sample, this.maxDelay, this.isMeasuring ? [...this.accounts] : undefined);
-    this.reportBlocks(time);
+    this.reportBlocks(sample);
 
     const isLate = delayMs > this.maxDelay && this.hasSeenCall;
     if (controller.isPacing || (isLate && time - this.lateAt - sample.elapsedMs < PRESSURE_MS))
@@ -163,10 +169,10 @@ export class LoopMonitor {
     this.setMeasuring(time < this.measuresUntil && this.members.length > 0);
   }
 
-  private reportBlocks(time: number): void {
-    const { owned, unownedMs } = this.blocks.collect();
+  private reportBlocks(sample: LoopSample): void {
+    const { owned, unownedMs } = this.blocks.collect(sample.descheduledMs);
     if (owned.length > 0 || (unownedMs !== undefined && !this.isMeasuring))
-      this.measuresUntil = time + WATCH_AFTER_BLOCK_MS;
+      this.measuresUntil = sample.endedAt + WATCH_AFTER_BLOCK_MS;
     if (owned.length === 0 && unownedMs === undefined) return;
     const { isMeasuring } = this;
     // A logger is users' code, and this may be the middle of an admission.

@@ -10,8 +10,11 @@ export const EVENT_LOOP_BUSY: Block = { reason: 'event-loop-busy', saturates: tr
 /** The furthest that a quiet flow may run ahead of the pace, in time or else in calls. The heavy flows make up for it. */
 const LEAD_MS = 200;
 const LEAD_CALLS = 5;
-/** How much of `maxDelay` the calls that start in one turn of the loop may take. */
-const PART_OF_DELAY = 0.25;
+/** Parts of `maxDelay`: what the calls may take in one turn of the loop, and how much of a late start is made up for. */
+const TURN_PART = 0.1;
+const CATCH_UP_PART = 0.5;
+/** A waiter lets the loop turn this many more times, since Node accepts only one connection in each turn. */
+const EXTRA_TURNS = 4;
 /** The lightest of this many tenants is woken, so that a wake takes constant time. */
 const TENANTS_COMPARED = 32;
 
@@ -29,8 +32,8 @@ export class Pacer implements Limit {
   readonly perTenant = true;
   readonly perFlow = true;
   private nextStartAt = -Infinity;
-  /** The calls that have started since the loop last turned. */
-  private turn: { startedAt: number; costMs: number } | undefined;
+  /** Set by the first call since the loop last turned, with the account's totals then, and the calls since. */
+  private turn: { startedAt: number; starts: number; workMs: number; taken: number } | undefined;
   /** Tenants that may have a waiter to wake, each with its lightest flow. */
   private readonly held = new Map<string | undefined, CpuFlow>();
   private readonly timer = new Timer(() => this.catchUp());
@@ -58,12 +61,12 @@ export class Pacer implements Limit {
     if (!this.paces(cpuFlow)) return;
     const time = now();
     const gapMs = this.gapMs(cpuFlow);
-    // A start that came late is made up for, as far as the delay allows.
-    const startAt = Math.max(this.nextStartAt, time - this.account.host.maxDelay());
+    const startAt = Math.max(this.nextStartAt, time - this.account.host.maxDelay() * CATCH_UP_PART);
     // Critical calls are never held back, and what they owe must not outlast them.
     this.nextStartAt = Math.min(startAt, time + this.maxLeadMs(cpuFlow)) + gapMs;
-    if (this.turn === undefined) setImmediate(this.endTurn);
-    (this.turn ??= { startedAt: time, costMs: 0 }).costMs += this.costMs(cpuFlow);
+    if (this.turn === undefined) setImmediate(this.endTurn, EXTRA_TURNS);
+    const { starts, workMs } = this.account.totals;
+    (this.turn ??= { startedAt: time, starts, workMs, taken: 0 }).taken++;
   }
 
   msUntilRoom({ cpuFlow, priorityIndex }: Call): number {
@@ -103,9 +106,11 @@ export class Pacer implements Limit {
     const leadMs = this.maxLeadMs(flow) * lightness ** 2;
     const waitMs = Math.max(0, this.nextStartAt - leadMs - time);
     if (turn === undefined) return waitMs;
-    const fitsTurn = turn.costMs + this.costMs(flow) <= account.host.maxDelay() * PART_OF_DELAY + leadMs;
+    const notBegun = Math.max(0, turn.taken - (account.totals.starts - turn.starts));
+    const spentMs = account.totals.workMs - turn.workMs + notBegun * this.costMs(flow);
+    const fitsTurn = spentMs < account.host.maxDelay() * TURN_PART + leadMs;
     // A turn that other work makes long must not cost the compartment all of its part.
-    const isLongTurn = turn.costMs * 2 < (time - turn.startedAt) * account.pace!;
+    const isLongTurn = spentMs * 2 < (time - turn.startedAt) * account.pace!;
     return fitsTurn || isLongTurn ? waitMs : Math.max(waitMs, 1);
   }
 
@@ -136,7 +141,9 @@ export class Pacer implements Limit {
     return lightest;
   }
 
-  private readonly endTurn = (): void => {
+  private readonly endTurn = (extraTurns: number): void => {
+    if (extraTurns > 0 && this.account.host.hasWaiters())
+      return void setImmediate(this.endTurn, extraTurns - 1);
     this.turn = undefined;
     this.catchUp();
   };

@@ -39,6 +39,7 @@ export class Level {
   heldInParent = 0;
   /** Its own, oldest first. */
   waiters = [];
+  lastEmptyAt = 0;
   totals = { admitted: 0, rejected: 0, cancelled: 0 };
   /** Slots by tenant, of the calls that started while it had `partitions`. */
   tenants = undefined;

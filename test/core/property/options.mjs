@@ -10,6 +10,7 @@ export const VALUES = {
   maxConcurrentCalls: (random) => random.between(1, 7),
   maxWaitDuration: (random) => random.pick([0, 40, 200, 1000, 2500]),
   maxQueuedCalls: (random) => random.pick([0, 2, 4, 20, 20]),
+  queueOrder: (random) => random.pick(['fifo', 'fifo', 'adaptive']),
   maxCallDuration: (random) => random.pick([30, 300]),
   reservedCalls: (random) => random.pick([0, 0, 1, 2]),
   reservedForCritical: (random) => random.pick([0, 0, 0, 1]),

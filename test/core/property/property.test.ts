@@ -7,7 +7,7 @@ const words = (text: string) => text.trim().split(/\s+/);
 
 const OF_REQUESTS = words(`
   full parent-full partition-full quota-exhausted circuit-open too-large closed cancelled
-  waited held-back expired displaced timed-out half-open adapted configured-with-waiters
+  waited newest-first held-back expired displaced timed-out half-open adapted configured-with-waiters
   acquired tried tried-in-vain mapped inherited shared-a-slot shared-a-parent outlived-by-nested
 `);
 const OF_CLUSTERS = words(

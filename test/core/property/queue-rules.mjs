@@ -1,23 +1,50 @@
 // Rules 3 to 5 of docs/options.md, as questions about a list of waiters.
 import { fitsAt, isWithinReservation, tenantHasRoom } from './model.mjs';
 
+const STANDING_MS = 100;
+
+/**
+ * Whether `queueOrder: 'adaptive'` may have put the newest of these waiters first. It goes by the clock, and the library
+ * looks again only when something happens, so the oldest may still be first.
+ */
+const mayBeReversed = (level) =>
+  level.options.queueOrder === 'adaptive' && level.clock.now - level.lastEmptyAt >= STANDING_MS;
+
+/** The other waiters of its compartment, tenant and priority. */
+const peersOf = (call) =>
+  call.level.waiters.filter(
+    (other) =>
+      other !== call &&
+      other.tenant === call.tenant &&
+      other.rank === call.rank &&
+      other.sharedLevels === call.sharedLevels,
+  );
+
+/** Whether a waiter may be the next of its tenant. */
+export function mayBeNext(call) {
+  if (!waiterAhead(call)) return true;
+  const { level, id, stream } = call;
+  // One that is asking the store is out of the queue, which the model does not see.
+  const isNewest =
+    level.root.isClustered || peersOf(call).every((other) => other.id < id || !other.hasWaited);
+  return mayBeReversed(level) && isNewest && stream === undefined;
+}
+
 /**
  * An earlier waiter of the same compartment, tenant and priority. One that comes back from the store is placed by its
  * time of arrival, which only a fake clock repeats: `ifTied` says whether to count those of the same millisecond.
  */
 export function waiterAhead(call, ifTied = false) {
-  const { id, level, tenant, rank, sharedLevels, arrivedAt } = call;
-  return level.waiters.find((other) => {
-    if (other === call || other.tenant !== tenant || other.rank !== rank) return false;
-    const isTied = level.root.isClustered && other.arrivedAt === arrivedAt;
-    return other.sharedLevels === sharedLevels && (isTied ? ifTied : other.id < id);
-  });
+  const { id, level, arrivedAt } = call;
+  return peersOf(call).find((other) =>
+    level.root.isClustered && other.arrivedAt === arrivedAt ? ifTied : other.id < id,
+  );
 }
 
 /** Whether it may be this waiter's turn in `level`: nothing below that level blocks it. */
 function contends(waiter, level) {
   for (const below of waiter.path) {
-    if (below === level) return tenantHasRoom(waiter) && !waiterAhead(waiter);
+    if (below === level) return tenantHasRoom(waiter) && mayBeNext(waiter);
     if (!fitsAt(waiter, below)) return false;
   }
   return false;
@@ -25,7 +52,7 @@ function contends(waiter, level) {
 
 /** Whether one of `waiters` may be holding back a call that fits. */
 export function mayBeHeldBack(call, waiters) {
-  if (waiterAhead(call, true)) return true;
+  if (waiterAhead(call, true) || (mayBeReversed(call.level) && peersOf(call).length > 0)) return true;
   return call.path.some((level, index) =>
     waiters.some((other) => {
       if (other === call || other.rank > call.rank || other.sharedLevels !== call.sharedLevels) return false;
@@ -42,6 +69,8 @@ export function mayBeHeldBack(call, waiters) {
 export function mustGiveWay(call) {
   const { level, path, rank, sharedLevels } = call;
   if (path.some((above) => isWithinReservation(call, above))) return false;
+  // Its tenant's first waiter may have changed to one that fits.
+  if (mayBeReversed(level)) return false;
   const outranks = (other) =>
     other.rank < rank && other.sharedLevels === sharedLevels && contends(other, level);
   return waiterAhead(call) !== undefined || level.waiters.some(outranks);

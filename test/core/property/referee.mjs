@@ -1,5 +1,5 @@
 import { hasSlots, isTooLarge, obstacleOf, tenantHasRoom } from './model.mjs';
-import { mayBeHeldBack, mustGiveWay, roomInQueue, waiterAhead } from './queue-rules.mjs';
+import { mayBeHeldBack, mayBeNext, mustGiveWay, roomInQueue, waiterAhead } from './queue-rules.mjs';
 
 /** The longest that one store is waited for. */
 const SILENCE_MS = 1000;
@@ -30,6 +30,8 @@ export class Referee {
   /** Call it just before the call is made. */
   arrives(call, canPredict) {
     call.expected = canPredict && !call.level.root.isClustered ? this.#predict(call) : undefined;
+    if (!call.level.waiters.some(({ deadline }) => deadline < Infinity))
+      call.level.lastEmptyAt = this.clock.now;
     call.level.waiters.push(call);
     this.waiters.push(call);
   }
@@ -57,8 +59,9 @@ export class Referee {
     else if (call.expected === undefined || call.hasWaited || call.victim) {
       const obstacle = obstacleOf(call) ?? (path.some(({ breaker }) => breaker?.refuses) && 'circuit-open');
       if (obstacle) this.require(false, `call ${id} started in spite of ${obstacle}`);
-      if (call.hasWaited && waiterAhead(call))
+      if (call.hasWaited && !mayBeNext(call))
         this.require(false, `call ${id} passed an earlier one of its tenant`);
+      if (call.hasWaited && waiterAhead(call)) this.seen.add('newest-first');
     }
     if (this.clock.now > this.#latestAnswer(call))
       this.require(false, `call ${id} started after its deadline`);

@@ -23,7 +23,7 @@ class Trial {
       if (shape === 'cluster' && random.chance(options.parent ? 0.3 : 0.8))
         options.cluster = clusterOptions(random);
     }
-    const enabled = !random.chance(0.03);
+    const enabled = !random.chance(0.06);
     this.trace?.(JSON.stringify({ enabled, compartments }));
     this.shape = shape;
     this.failureRate = random.pick([0.05, 0.3, 0.95]);

@@ -1,0 +1,259 @@
+import type { CallOptions, Compartment, CompartmentOptions } from 'nestjs-bulkhead';
+import { describe, expect, test, vi } from 'vitest';
+import { certainRefusal, Job, refuseUnread } from '../../../lib/core/extension.js';
+import { eventsOf, useLog } from '../support.js';
+import { loop, useSimulatedLoop, type Traffic } from './simulated-loop.js';
+
+vi.mock('../../../lib/core/event-loop/thread-times.js', () => ({
+  idleMs: () => loop.idleMs,
+  descheduledMs: () => loop.descheduledMs,
+}));
+vi.setConfig({ testTimeout: 60_000 });
+useSimulatedLoop();
+const log = useLog();
+
+const ONSET_MS = 1500;
+const MEASURED_MS = 2000;
+
+function setUp<Name extends string>(compartments: Record<Name, CompartmentOptions>, maxWaitDuration = 0) {
+  const defaults = { maxConcurrentCalls: 200, maxWaitDuration };
+  const registry = loop.registry({ defaults, compartments: { ...compartments, cheap: {} } });
+  const all = Object.fromEntries(registry.names.map((name) => [name, registry.get(name)]));
+  return { registry, ...(all as Record<Name | 'cheap', Compartment>) };
+}
+
+const offer = (compartment: Compartment, perSecond: number, ms: number, options?: CallOptions) =>
+  loop.offer(perSecond, ONSET_MS + MEASURED_MS, () => compartment.execute(() => loop.burn(ms), options));
+
+/** Runs past the onset, and counts these afresh. */
+async function measure(...traffic: Traffic[]) {
+  await loop.run(ONSET_MS);
+  for (const each of traffic) each.forget();
+  await loop.run(MEASURED_MS);
+}
+
+const coreOf = ({ served }: Traffic, ms: number) => (served.length * ms) / MEASURED_MS;
+
+describe.each([0, 250])('a flood, with maxWaitDuration %i', (wait) => {
+  test.each([
+    ['at once', () => loop.burn(5)],
+    ['after an await', () => loop.sleep(30).then(() => loop.burn(5))],
+    ['after a long wait', () => loop.sleep(300).then(() => loop.burn(5))],
+    ['in a timer that nobody awaits', () => void setTimeout(() => loop.burn(5), 5)],
+  ])('that burns %s is paced, and a cheap compartment stays fast', async (_, work) => {
+    const { heavy, cheap, registry } = setUp({ heavy: {} }, wait);
+    const flood = loop.offer(600, 3000 + ONSET_MS + MEASURED_MS, () => heavy.execute(work));
+    await loop.run(3000);
+    const light = offer(cheap, 100, 0.2);
+    await measure(flood);
+    expect(light.refused).toEqual({});
+    expect(light.p99()).toBeLessThan(30);
+    expect(coreOf(flood, 5)).toBeGreaterThan(0.75);
+    expect(Object.keys(flood.refused)).toEqual(['event-loop-busy']);
+    const { state, cpu } = heavy.status();
+    expect({ state, ...cpu }).toEqual({
+      state: 'saturated',
+      paced: true,
+      msPerCall: expect.closeTo(5, 0),
+      utilization: expect.closeTo(0.85, 0.5),
+    });
+    expect(cheap.status().cpu).toMatchObject({ paced: false, msPerCall: expect.closeTo(0.2) });
+    expect(registry.eventLoopStatus()!.unattributed).toBeLessThan(0.1);
+
+    await loop.run(1000);
+    expect(heavy.status().cpu!.paced).toBe(false);
+  });
+
+  test.each([1, 3])('of two compartments shares the CPU by share, here 1 to %i', async (share) => {
+    const { small, large, cheap } = setUp({ small: {}, large: { share } }, wait);
+    const [a, b, light] = [offer(small, 900, 2), offer(large, 200, 10), offer(cheap, 100, 0.2)];
+    await measure(a, b, light);
+    expect(coreOf(b, 10) / coreOf(a, 2) / share).toBeCloseTo(1, 0.6);
+    expect(coreOf(a, 2) + coreOf(b, 10)).toBeGreaterThan(0.7);
+    expect(light.p99()).toBeLessThan(30);
+  });
+
+  test('leaves a quiet tenant served, and gives loud ones equal CPU', async () => {
+    const { heavy } = setUp({ heavy: {} }, wait);
+    const loudest = offer(heavy, 600, 5, { partition: 'loudest' });
+    const loud = offer(heavy, 100, 10, { partition: 'loud' });
+    const quiet = offer(heavy, 10, 5, { partition: 'quiet' });
+    await measure(loudest, loud, quiet);
+    expect(quiet.refused).toEqual({});
+    expect(quiet.p99()).toBeLessThan(50);
+    expect(coreOf(loudest, 5) / coreOf(loud, 10)).toBeCloseTo(1, 0.3);
+  });
+
+  test('through a shared provider is charged to it, and leaves its quiet caller served', async () => {
+    const { provider, loud, quiet } = setUp({ provider: {}, loud: {}, quiet: {} }, wait);
+    const through = (caller: Compartment, perSecond: number) =>
+      loop.offer(perSecond, 4000, () => caller.execute(() => provider.execute(() => loop.burn(5))));
+    const [flood, few] = [through(loud, 600), through(quiet, 10)];
+    await measure(flood, few);
+    expect([provider, loud, quiet].map((each) => each.status().cpu!.paced)).toEqual([true, false, false]);
+    expect(few.refused).toEqual({});
+    expect(few.p99()).toBeLessThan(50);
+  });
+
+  test('holds back no child, sibling, critical or reentrant call', async () => {
+    const { heavy, child, sibling } = setUp(
+      {
+        top: {},
+        heavy: { parent: 'top', reentrant: true },
+        child: { parent: 'heavy' },
+        sibling: { parent: 'top' },
+      },
+      wait,
+    );
+    const inner: string[] = [];
+    const work = () => heavy.execute(() => loop.burn(5)).catch(({ reason }) => inner.push(reason));
+    loop.offer(600, 4000, () => heavy.execute(work));
+    const others = [
+      offer(child, 50, 0.2),
+      offer(sibling, 50, 0.2),
+      offer(heavy, 20, 5, { priority: 'critical' }),
+    ];
+    await measure(...others);
+    expect(heavy.status().cpu!.paced).toBe(true);
+    expect([inner, ...others.map(({ refused }) => refused)]).toEqual([[], {}, {}, {}]);
+    expect(Math.max(...others.map((each) => each.p99()))).toBeLessThan(30);
+  });
+
+  test('does not hold back a compartment that uses less than its part', async () => {
+    const { heavy, steady } = setUp({ heavy: {}, steady: {} }, wait);
+    const [flood, under] = [offer(heavy, 600, 5), offer(steady, 70, 5)];
+    await measure(flood);
+    expect(under.refused).toEqual({});
+    expect(steady.status().cpu!.paced).toBe(false);
+  });
+});
+
+describe('nothing is refused', () => {
+  test.each([5, 15, 60])('for a lone compartment at half a core, in calls of %i ms', async (ms) => {
+    const { lone } = setUp({ lone: {} });
+    const traffic = loop.offer(500 / ms, 30_000, () => lone.execute(() => loop.burn(ms)));
+    await loop.run(30_000);
+    expect(traffic.refused).toEqual({});
+  });
+
+  test('beside a busy timer that no compartment owns, even one that makes calls', async () => {
+    const { half, io, cheap, registry } = setUp({ half: {}, io: {} });
+    loop.every(1, () => void cheap.execute(() => {}).then(() => loop.burn(40)));
+    const all = [
+      offer(half, 90, 5),
+      offer(cheap, 100, 0.2),
+      loop.offer(500, 3500, () => io.execute(() => loop.sleep(50))),
+    ];
+    await measure();
+    expect(all.map(({ refused }) => refused)).toEqual([{}, {}, {}]);
+    expect(registry.eventLoopStatus()).toMatchObject({
+      utilization: expect.closeTo(1, 1),
+      unattributed: expect.closeTo(0.5, 0.5),
+    });
+    expect(registry.eventLoopStatus()!.delayMs).toBeGreaterThan(20);
+  });
+
+  test('for an interval that a call once started', async () => {
+    const { cheap } = setUp({});
+    loop.every(50, () => loop.burn(45));
+    const light = loop.offer(100, 8000, () => cheap.execute(() => {}));
+    await loop.run(1000);
+    await cheap.execute(() => loop.every(1, () => loop.burn(40)));
+    await loop.run(3000);
+    light.forget();
+    await loop.run(2000);
+    expect([light.refused, cheap.status().cpu!.utilization]).toEqual([{}, expect.closeTo(0, 1)]);
+  });
+
+  test('in observe mode, which counts what pacing would refuse', async () => {
+    const { heavy } = setUp({ heavy: { mode: 'observe' } });
+    const flood = offer(heavy, 250, 5);
+    await measure();
+    expect(flood.refused).toEqual({});
+    expect(heavy.status().wouldReject).toBeGreaterThan(50);
+  });
+});
+
+test('a calm loop is not measured', async () => {
+  const { cheap } = setUp({});
+  loop.burn(500);
+  offer(cheap, 500, 1);
+  await measure();
+  expect([cheap.status().cpu, log]).toEqual([undefined, []]);
+});
+
+test('a backlog of jobs is paced and never shed, and leaves room for requests', async () => {
+  const { heavy, cheap } = setUp({ heavy: { maxConcurrentCalls: 5 } });
+  const ran: number[] = [];
+  for (let id = 0; id < 800; id++)
+    void new Job().run(() =>
+      heavy.execute(async () => (await Promise.resolve(), loop.burn(5), ran.push(id))),
+    );
+  const [light, requests] = [offer(cheap, 100, 0.2), offer(heavy, 10, 5)];
+  await measure(light, requests);
+  expect([light.refused, requests.refused]).toEqual([{}, {}]);
+  expect(light.p99()).toBeLessThan(30);
+  await loop.run(2000);
+  expect(ran).toEqual(Array.from({ length: 800 }, (_, id) => id));
+});
+
+test('compartments of two registries share one loop', async () => {
+  const [a, b] = [setUp({ heavy: {} }), setUp({ heavy: {} })].map(({ heavy }) => offer(heavy, 400, 5));
+  await measure(a!, b!);
+  expect([coreOf(a!, 5), coreOf(b!, 5)]).toEqual([expect.closeTo(0.45, 0.8), expect.closeTo(0.45, 0.8)]);
+});
+
+test('the advice says that a paced compartment is bound by CPU', async () => {
+  const { heavy, io } = setUp({ heavy: {}, io: {} });
+  loop.offer(100, 11_000, () => heavy.execute(() => loop.burn(20)));
+  loop.offer(20, 11_000, () => io.execute(() => loop.sleep(50).then(() => loop.burn(2))));
+  await loop.run(11_000);
+  expect([heavy, io].map((each) => each.status().advice!.cpuBound)).toEqual([true, undefined]);
+});
+
+test('a paced request that would wait too long is known before its body is read, unless it may be classified', async () => {
+  const { heavy } = setUp({ heavy: {} }, 100);
+  let classified = 0;
+  const flood = loop.offer(600, 4000, async () => {
+    if (certainRefusal(heavy, true)) classified++;
+    const reason = certainRefusal(heavy, false);
+    if (reason === undefined) return heavy.execute(() => loop.burn(5));
+    throw { reason: `early ${refuseUnread(heavy, reason).reason}` };
+  });
+  await measure(flood);
+  const { 'early event-loop-busy': early = 0, 'event-loop-busy': late = 0 } = flood.refused;
+  expect([classified, heavy.status().cpu!.paced]).toEqual([0, true]);
+  expect(late).toBeLessThan(early / 10);
+  expect(coreOf(flood, 5)).toBeGreaterThan(0.75);
+});
+
+describe('a block of over 100 ms', () => {
+  async function blocksAfter(block: (heavy: Compartment) => unknown) {
+    const { heavy, cheap, registry } = setUp({ heavy: {} });
+    const events = eventsOf(registry);
+    await cheap.execute(() => {});
+    for (const pauseMs of [20_000, 200]) {
+      await block(heavy);
+      await loop.run(pauseMs);
+    }
+    return events.filter(({ type }) => type === 'event-loop-blocked');
+  }
+
+  test('is named when it recurs', async () => {
+    const events = await blocksAfter((heavy) =>
+      heavy.execute(async () => (await Promise.resolve(), loop.burn(150))),
+    );
+    expect(events).toEqual([{ type: 'event-loop-blocked', compartment: 'heavy', blockedMs: 150 }]);
+    expect(log.at(-1)).toMatch(/'heavy' blocked the event loop.*workers.*150 ms/);
+  });
+
+  test('is only logged when nobody owns it', async () => {
+    expect(await blocksAfter(() => loop.burn(150))).toEqual([]);
+    expect(log.at(-1)).toMatch(/no compartment owns/);
+  });
+
+  test('is nobody’s fault when the process had no CPU', async () => {
+    const pause = () => (loop.burn(150), (loop.descheduledMs += 148));
+    expect([await blocksAfter((heavy) => heavy.execute(pause)), log]).toEqual([[], []]);
+  });
+});
