@@ -64,7 +64,7 @@ export class Pacer implements Limit {
     const startAt = Math.max(this.nextStartAt, time - this.account.host.maxDelay() * CATCH_UP_PART);
     // Critical calls are never held back, and what they owe must not outlast them.
     this.nextStartAt = Math.min(startAt, time + this.maxLeadMs(cpuFlow)) + gapMs;
-    if (this.turn === undefined) setImmediate(this.endTurn, EXTRA_TURNS);
+    if (this.turn === undefined) setImmediate(this.endTurn);
     const { starts, workMs } = this.account.totals;
     (this.turn ??= { startedAt: time, starts, workMs, taken: 0 }).taken++;
   }
@@ -141,9 +141,12 @@ export class Pacer implements Limit {
     return lightest;
   }
 
-  private readonly endTurn = (extraTurns: number): void => {
-    if (extraTurns > 0 && this.account.host.hasWaiters())
-      return void setImmediate(this.endTurn, extraTurns - 1);
+  private readonly endTurn = (turns = 0, workMs = this.account.totals.workMs): void => {
+    const { host, totals } = this.account;
+    // Not while its earlier calls run in those turns, or it would lose its part to them.
+    const isOthersTurn = totals.workMs - workMs < host.maxDelay() * TURN_PART;
+    if (turns < EXTRA_TURNS && isOthersTurn && host.hasWaiters())
+      return void setImmediate(this.endTurn, turns + 1, workMs);
     this.turn = undefined;
     this.catchUp();
   };

@@ -6,7 +6,7 @@ import { ExpressAdapter } from '@nestjs/platform-express';
 import { FastifyAdapter } from '@nestjs/platform-fastify';
 import { Bulkhead, BulkheadModule } from 'nestjs-bulkhead';
 
-async function listen(platform, { bulkhead, throws }) {
+async function listen(platform, { bulkhead, throws, eventLoop }) {
   class Orders {
     async find(id) {
       if (throws) throw new ServiceUnavailableException();
@@ -24,7 +24,7 @@ async function listen(platform, { bulkhead, throws }) {
   Controller('orders')(Orders);
 
   class App {}
-  Module({ imports: bulkhead ? [BulkheadModule.forRoot()] : [], controllers: [Orders] })(App);
+  Module({ imports: bulkhead ? [BulkheadModule.forRoot({ eventLoop })] : [], controllers: [Orders] })(App);
   const adapter = platform === 'express' ? new ExpressAdapter() : new FastifyAdapter();
   const app = await NestFactory.create(App, adapter, { logger: false });
   await app.listen(0, '127.0.0.1');
@@ -39,7 +39,9 @@ const VARIANTS = {
 };
 
 const ports = {};
-for (const [name, variant] of Object.entries(VARIANTS)) ports[name] = await listen(process.argv[2], variant);
+const [platform, only] = process.argv.slice(2);
+const all = only ? { [only]: { ...VARIANTS.guarded, eventLoop: only === 'eventLoop' } } : VARIANTS;
+for (const [name, variant] of Object.entries(all)) ports[name] = await listen(platform, variant);
 process.on('message', () => process.send(process.cpuUsage()));
 process.on('disconnect', () => process.exit());
 process.send(ports);

@@ -33,8 +33,8 @@ class SimulatedLoop {
     Object.assign(this, new SimulatedLoop());
     vi.spyOn(performance, 'now').mockImplementation(() => this.time);
     vi.stubGlobal('clearTimeout', (task: Task) => this.timers.delete(task));
-    vi.stubGlobal('setImmediate', (run: (arg: unknown) => void, arg: unknown) =>
-      this.immediates.push(AsyncResource.bind(() => run(arg))),
+    vi.stubGlobal('setImmediate', (run: (...args: unknown[]) => void, ...args: unknown[]) =>
+      this.immediates.push(AsyncResource.bind(() => run(...args))),
     );
     vi.stubGlobal('setTimeout', (run: () => void, ms: number) => {
       const task = {
