@@ -1,4 +1,11 @@
-import { Inject, Module, type DynamicModule, type OnModuleInit, type Provider } from '@nestjs/common';
+import {
+  Inject,
+  Module,
+  type DynamicModule,
+  type NestModule,
+  type OnModuleInit,
+  type Provider,
+} from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
 import { BulkheadConfigError } from '../core/model/config-error.js';
 import { BulkheadRegistry } from '../core/registry.js';
@@ -11,7 +18,7 @@ import { OPTIONS, REGISTRY, RUNTIME } from './tokens.js';
 
 /** Gives an application its `BulkheadRegistry` and its options. Import it once; it is global. */
 @Module({})
-export class BulkheadModule implements OnModuleInit {
+export class BulkheadModule implements NestModule, OnModuleInit {
   @Inject(Startup) private readonly startup!: Startup;
 
   static forRoot(options: BulkheadModuleOptions = {}): DynamicModule {
@@ -20,6 +27,10 @@ export class BulkheadModule implements OnModuleInit {
 
   static forRootAsync({ imports, ...source }: BulkheadModuleAsyncOptions): DynamicModule {
     return rootModule(optionsProviders(source), imports);
+  }
+
+  configure(): void {
+    this.startup.configureHttp();
   }
 
   onModuleInit(): void {

@@ -3,6 +3,7 @@ import * as v from 'valibot';
 import type { BulkheadRegistryOptions, CallOptions, CompartmentOptions } from '../core/model/options.js';
 import {
   callback,
+  flag,
   namedEntries,
   nonEmptyText,
   numeric,
@@ -36,6 +37,8 @@ export interface BulkheadModuleOptions extends BulkheadRegistryOptions {
   endpoints?: Record<string, CompartmentOptions | string | false>;
   /** Classifies the calls of every guarded handler. Default: none. */
   classify?: Classifier;
+  /** Refuses an HTTP request before its body is read, where the refusal is certain. Default: false. */
+  refuseBeforeBody?: boolean;
 }
 
 /** What `useClass` and `useExisting` provide. */
@@ -76,6 +79,7 @@ export const moduleSchema = optionsObject({
     {},
   ),
   classify: v.optional(callback<Classifier>()),
+  refuseBeforeBody: v.optional(flag, false),
 });
 
 export type ModuleSettings = v.InferOutput<typeof moduleSchema>;

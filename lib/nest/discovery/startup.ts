@@ -3,6 +3,7 @@ import { didYouMean } from '../../core/config/did-you-mean.js';
 import { parseOptions } from '../../core/config/schema.js';
 import { BulkheadConfigError } from '../../core/model/config-error.js';
 import { BulkheadRegistry } from '../../core/registry.js';
+import { refuseBeforeBody } from '../before-body/refuse-before-body.js';
 import { BulkheadFilter } from '../bulkhead.filter.js';
 import { refuseFunctionProperties } from '../decorators/arrow-functions.js';
 import { classDeclarations } from '../decorators/class-methods.js';
@@ -33,6 +34,7 @@ const needsPlan = (type: Type): boolean => isDecorated(type) || classDeclaration
 /** Builds an application's registry and guards its classes. It runs while providers are made, before any route exists. */
 export class Startup {
   private planner!: Planner;
+  private refusesBeforeBody = false;
   private started: Promise<BulkheadRegistry> | undefined;
   /** The classes that need a plan for `endpoints` or as entry points, whether or not they have a decorator. */
   private hasTenants = false;
@@ -58,6 +60,7 @@ export class Startup {
     // Compartments come afterwards, since a decorator may supply the parent that an entry names.
     const registry =
       provided ?? new BulkheadRegistry({ defaults, leaseStore, eventLoop, shutdownTimeout, enabled });
+    this.refusesBeforeBody = settings.refuseBeforeBody;
     container.controllers.forEach(pinOwnResponses);
     const endpoints = matchEndpoints(settings.endpoints, container);
     const entryPoints = findEntryPoints(container.knownClasses, settings);
@@ -86,6 +89,11 @@ export class Startup {
     prepareHttpErrors();
     keepFallbacksFromCaches();
     await checkPipesPatch();
+  }
+
+  /** An HTTP application is about to add its middleware and routes. */
+  configureHttp(): void {
+    if (this.refusesBeforeBody) refuseBeforeBody(this.container, this.runtime);
   }
 
   /** Every provider exists now. */
