@@ -58,10 +58,11 @@ export function refuseUnread({ node }: Compartment, reason: RejectionReason): Bu
   return refuseUnreadRequest(node, reason);
 }
 
-/** Has the parsing, the pipes and the reply of each request charged to its route. It does nothing without `eventLoop`. */
-export function traceRequests({ tree }: BulkheadRegistry, server: EventEmitter): void {
+/** With `eventLoop`, notices when connections queue, and charges each request's parsing, pipes and reply to its route. */
+export function watchServer({ tree }: BulkheadRegistry, server: EventEmitter): void {
   const { loop } = tree.context;
   if (loop === undefined) return;
+  server.on('connection', () => loop.acceptQueue.noteConnection());
   server.prependListener('request', (_request, response: ServerResponse) => {
     if (loop.isMeasuring) loop.beginRequest(response);
   });

@@ -1,4 +1,5 @@
 import { checkCost } from '../config/call-options.js';
+import type { Trace } from '../event-loop/account.js';
 import { BulkheadTimeoutException } from '../model/exceptions.js';
 import { applies, type Check } from '../limits/compartment-limits.js';
 import { isBacklog, NORMAL } from '../model/call.js';
@@ -26,6 +27,7 @@ class Extras {
   cost?: number;
   leases?: (() => void)[];
   shadowCall?: ShadowCall;
+  trace?: Trace;
   /** Nested calls and open responses that keep the slot taken. */
   sharers = 0;
 }
@@ -221,12 +223,10 @@ export class ActivePermit implements Permit, EnclosingCall {
     const { node, call } = this;
     // A reentrant call is part of the one whose slot it shares.
     if (call.enclosing?.node === node) return this.passDown(work);
-    return node.context.loop!.run(
-      node.cpu!,
-      call,
-      () => this.holdsSlots,
-      () => this.passDown(work),
-    );
+    const loop = node.context.loop!;
+    // It is enclosed once more when an Observable that it returned is subscribed to.
+    const trace = (this.extras.trace ??= loop.begin(node.cpu!, call, () => this.holdsSlots));
+    return loop.run(trace, call, () => this.passDown(work));
   }
 
   private passDown<T>(work: (permit: ActivePermit) => T): T {

@@ -6,6 +6,8 @@ export interface LoopSample {
   readonly elapsedMs: number;
   /** The longest that a timer was late. */
   readonly delayMs: number;
+  /** For how long new connections have been queuing. */
+  readonly acceptingMs: number;
   readonly utilization: number;
   /** How much of it the thread waited for a CPU. */
   readonly descheduledMs: number;
@@ -67,7 +69,7 @@ export class Controller {
   update(sample: LoopSample, maxDelay: number, accounts: readonly CpuAccount[] | undefined): void {
     const { endedAt, elapsedMs, delayMs, utilization } = sample;
     const { ms, samples } = this.overload;
-    const isOverloaded = delayMs > maxDelay && utilization > FULL_UTILIZATION;
+    const isOverloaded = Math.max(delayMs, sample.acceptingMs) > maxDelay && utilization > FULL_UTILIZATION;
     this.overload = isOverloaded ? { ms: ms + elapsedMs, samples: samples + 1 } : { ms: 0, samples: 0 };
     const kept = Math.exp(-elapsedMs / MEMORY_MS);
     const onCpu = Math.max(0, 1 - sample.descheduledMs / Math.max(1, elapsedMs * utilization));
@@ -156,11 +158,11 @@ export class Controller {
     });
   }
 
-  private adjustCapacity({ delayMs, utilization }: LoopSample, maxDelay: number): void {
+  private adjustCapacity({ delayMs, acceptingMs, utilization }: LoopSample, maxDelay: number): void {
     // No pace brings the delay below what one call of each takes.
     let oneCallEachMs = 0;
     for (const { cost } of this.paced.keys()) oneCallEachMs += cost.msPerCall!;
-    const isLate = delayMs > Math.max(maxDelay * 0.75, oneCallEachMs + maxDelay / 4);
+    const isLate = Math.max(delayMs, acceptingMs) > Math.max(maxDelay * 0.75, oneCallEachMs + maxDelay / 4);
     const steps = !this.isPacing || utilization < TARGET_UTILIZATION ? 1 : isLate ? -3 : -0.5;
     const capacity = this.capacity + steps * CAPACITY_STEP;
     this.capacity = Math.min(1, Math.max(MIN_CAPACITY, capacity));

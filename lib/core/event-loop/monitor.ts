@@ -2,6 +2,7 @@ import type { Call } from '../model/call.js';
 import type { CpuFlow } from '../model/cpu-flow.js';
 import type { EventLoopStatus } from '../model/status.js';
 import { now } from '../util/clock.js';
+import { AcceptQueue } from './accept-queue.js';
 import { Trace, type CpuAccount } from './account.js';
 import { BlockFinder } from './blocks.js';
 import { Controller, type LoopSample } from './controller.js';
@@ -16,9 +17,6 @@ const PRESSURE_MS = 1000;
 const WATCH_AFTER_BLOCK_MS = 61_000;
 const STATUS_MEMORY_MS = 500;
 
-/** One of the many fields of a GraphQL request does not answer for the rest of it. */
-const isRoute = (call: Call & { group?: unknown }): boolean => call.isRequest && call.group === undefined;
-
 /** A registry, as the monitor sees it. */
 export interface MonitorMember {
   readonly maxDelay: number;
@@ -30,6 +28,7 @@ export interface MonitorMember {
 export class LoopMonitor {
   isMeasuring = false;
   maxDelay = Infinity;
+  readonly acceptQueue = new AcceptQueue();
   /** Weak, since a registry need not be closed. */
   private members: WeakRef<MonitorMember>[] = [];
   private readonly accounts = new Set<CpuAccount>();
@@ -96,23 +95,36 @@ export class LoopMonitor {
   /** Counts a call that asks to start, and gives its flow. */
   arrive(account: CpuAccount, call: Call): CpuFlow {
     if (!this.isMeasuring) return account.anyFlow;
-    const { current } = this.meter;
     this.accounts.add(account);
     account.arrivals++;
     account.servesRequests = call.isRequest;
-    if (isRoute(call) && current?.isRequest && current.flow === undefined) account.adopt(current);
-    return account.flowOf(call, call.isRequest ? undefined : current?.account);
+    const request = this.requestOf(call);
+    if (request !== undefined) account.adopt(request);
+    return account.flowOf(call, call.isRequest ? undefined : this.meter.current?.account);
   }
 
-  /** Runs a call's work while measuring, so that all which follows from it is charged to the account. */
-  run<T>(account: CpuAccount, call: Call, isOpen: () => boolean, work: () => T): T {
-    const { current } = this.meter;
-    const ownsRequest = isRoute(call) && current?.isRequest && current.account === account && !current.flow;
-    const trace = ownsRequest ? current : new Trace(isOpen, false);
+  /** The trace for a call whose work starts while measuring. A route's is that of its request. */
+  begin(account: CpuAccount, call: Call, isOpen: () => boolean): Trace {
+    const request = this.requestOf(call);
+    const trace = request?.account === account ? request : new Trace(isOpen, false);
     trace.account = account;
     this.accounts.add(account);
     account.start(trace, call.cpuFlow ?? account.anyFlow, now());
-    return this.meter.run(trace, work);
+    return trace;
+  }
+
+  /** Runs `work` so that it, and all which follows from it, is charged to the trace. */
+  run<T>(trace: Trace, call: Call, work: () => T): T {
+    // Of stacked decorators, the innermost has adopted the request, and must still find it.
+    return this.requestOf(call)?.account === undefined ? this.meter.run(trace, work) : work();
+  }
+
+  /** The HTTP request that this is the route's call of, until its work has started. */
+  private requestOf({ isRequest, group }: Call & { group?: unknown }): Trace | undefined {
+    const { current } = this.meter;
+    // A GraphQL field has a group, and does not answer for the rest of its request.
+    const isRoute = isRequest && group === undefined;
+    return isRoute && current?.isRequest && current.flow === undefined ? current : undefined;
   }
 
   private get liveMembers(): MonitorMember[] {
@@ -148,6 +160,7 @@ export class LoopMonitor {
       endedAt: time,
       elapsedMs,
       delayMs: sample.delayMs,
+      acceptingMs: this.acceptQueue.standingMs(time),
       utilization,
       descheduledMs: this.sample.descheduledMs - sample.descheduledMs,
     });
@@ -162,7 +175,7 @@ export class LoopMonitor {
     controller.update(sample, this.maxDelay, this.isMeasuring ? [...this.accounts] : undefined);
     this.reportBlocks(sample);
 
-    const isLate = delayMs > this.maxDelay && this.hasSeenCall;
+    const isLate = Math.max(delayMs, sample.acceptingMs) > this.maxDelay && this.hasSeenCall;
     if (controller.isPacing || (isLate && time - this.lateAt - sample.elapsedMs < PRESSURE_MS))
       this.measuresUntil = Math.max(this.measuresUntil, time + PRESSURE_MS);
     if (isLate) this.lateAt = time;

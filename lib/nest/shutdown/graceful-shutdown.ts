@@ -1,7 +1,7 @@
 import type { Server } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { ModuleRef, ModulesContainer } from '@nestjs/core';
-import { logOf, traceRequests } from '../../core/extension.js';
+import { logOf, watchServer } from '../../core/extension.js';
 import type { BulkheadRegistry } from '../../core/registry.js';
 import { limitClose, type MicroserviceServer } from '../internals/microservice-server.js';
 import { addShutdownSteps, type ShutdownSteps } from '../internals/shutdown-steps.js';
@@ -48,7 +48,7 @@ export class GracefulShutdown implements ShutdownSteps {
 
   onHttpServer(server: Server): void {
     this.httpServers.push(new HttpConnections(server));
-    traceRequests(this.registry, server);
+    watchServer(this.registry, server);
   }
 
   onMicroserviceServer(server: MicroserviceServer): void {

@@ -20,6 +20,7 @@ class Stream {
     this.pool = new Pool(origin, { connections: MAX_CONNECTIONS });
     this.request = {
       method: 'POST',
+      reset: spec.reconnects === true,
       path: `/${spec.route}`,
       headers: spec.tenant ? { tenant: spec.tenant } : {},
     };

@@ -22,6 +22,7 @@ export const SCENARIOS = {
       { ...flood('sync'), tenant: 'quiet', perSecond: 10, quiet: true },
     ],
   },
+  reconnect: { streams: [CHEAP, flood('sync')].map((stream) => ({ ...stream, reconnects: true })) },
   pbkdf2: { streams: [CHEAP, flood('pbkdf2')] },
   garbage: { streams: [CHEAP, flood('garbage')] },
   body: { streams: [CHEAP, flood('body', 10)], options: { refuseBeforeBody: true } },

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import {
   Catch,
   Inject,
@@ -7,9 +8,10 @@ import {
   UsePipes,
   type ArgumentMetadata,
 } from '@nestjs/common';
-import { Bulkhead, BulkheadFullException, BulkheadSignal } from 'nestjs-bulkhead';
+import { Bulkhead, BulkheadFullException, BulkheadRegistry, BulkheadSignal } from 'nestjs-bulkhead';
 import { defer, of } from 'rxjs';
 import { beforeAll, describe, expect, test } from 'vitest';
+import { block, startMeasuring } from '../../support/event-loop.js';
 import { eventually, Work } from '../../support/nest.js';
 import { noteIn, type Note, type Wire } from './wires.js';
 
@@ -77,6 +79,23 @@ export function behaviour(wire: Wire) {
       expect(await Promise.all(calls)).toEqual([{ text: 'a' }, { text: 'b' }, { text: 'c' }]);
       expect(work.peak).toBe(1);
       await until('desk', { active: 0 });
+    });
+
+    test("with eventLoop, charges a handler's time on the loop to its compartment", async () => {
+      @wire.host()
+      class Desk {
+        @wire.handler('work')
+        @Bulkhead(ONE)
+        async work(@wire.payload() note: Note) {
+          await sleep(1);
+          block(30);
+          return note;
+        }
+      }
+      const { call, status, app } = await wire.start(Desk, { options: { eventLoop: { maxDelay: '10s' } } });
+      await startMeasuring(app.get(BulkheadRegistry));
+      await call('work', 'a');
+      await eventually(() => expect(status('desk').cpu?.msPerCall).toBeGreaterThanOrEqual(29));
     });
 
     test('calls the fallback, and times a call out without freeing its slot', async () => {
