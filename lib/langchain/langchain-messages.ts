@@ -50,6 +50,7 @@ function read(message: BaseMessage): SdkMessage<BaseMessage> {
       toolCallId: message.tool_call_id,
       tool: name,
       isError: message.status === 'error',
+      isSerialised: true,
       replace: ({ text, media }) =>
         coerceMessageLikeToMessage({
           ...toPlain(message),

@@ -84,7 +84,7 @@ function readResult(item: Item): SdkMessage<Item> {
       ...item,
       output: withText(text, media),
     });
-    return { ...message, content: output, result: { ...result, replace } };
+    return { ...message, content: output, result: { ...result, isSerialised: true, replace } };
   }
   // A screenshot or a list of tools cannot be shortened.
   if (!Array.isArray(output)) return { ...message, content: output ?? item };

@@ -23,6 +23,8 @@ export interface ToolResult<Message> {
    */
   keepsShape?: 'if-possible' | 'always';
   isError?: boolean;
+  /** The SDK turns a tool's value into JSON text before a hook sees it. */
+  isSerialised?: boolean;
   /** The same result with other content. */
   replace: (content: Replacement) => Message;
 }

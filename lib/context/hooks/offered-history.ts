@@ -4,7 +4,8 @@ import { maskHeaders } from '../credentials.js';
 import { digestOf } from '../digest.js';
 import { UNNAMED_TOOL } from '../options.js';
 import type { OutputCapper } from '../output-capper.js';
-import { paced } from '../pacing.js';
+import { paced, type Steps } from '../pacing.js';
+import { show } from '../to-text.js';
 import { toJsonValue } from './json-shape.js';
 import type { MessageFormat, SdkMessage, ToolResult } from './message-format.js';
 import { readContent } from './read-content.js';
@@ -85,11 +86,12 @@ export async function readResult<Message>(
   capper: OutputCapper,
 ): Promise<{ text: string; rewrite: (text: string) => Message | undefined }> {
   const { text: read, media } = await paced(readContent(content));
-  const shown = await capper.show(result.value === undefined ? read : result.value, {
+  const masked = result.isSerialised ? await paced(maskJson(read)) : read;
+  const shown = await capper.show(result.value === undefined ? masked : result.value, {
     tool: result.tool ?? UNNAMED_TOOL,
   });
   const whole = result.isError ? maskHeaders(shown.text) : shown.text;
-  const isSafe = !shown.safeCopy && whole === shown.text;
+  const isSafe = masked === read && !shown.safeCopy && whole === shown.text;
   return {
     text: whole,
     rewrite: (text) => {
@@ -102,4 +104,16 @@ export async function readResult<Message>(
       });
     },
   };
+}
+
+/** JSON text by the rules for a value, if those hide something. Any other text stays as it was written. */
+function* maskJson(text: string): Steps<string> {
+  let value: unknown;
+  try {
+    value = JSON.parse(text);
+  } catch {
+    return text;
+  }
+  const shown = yield* show(value);
+  return shown.safeCopy ? shown.text : text;
 }

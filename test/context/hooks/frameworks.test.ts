@@ -227,6 +227,22 @@ describe.each(FRAMEWORKS)('$name', ({ serve, attach, seesUsage, seesInstructions
     expect(bounded.spentTokens).toBeLessThan(5000);
   });
 
+  it("masks the credentials in a tool's value, and leaves other JSON as it was written", async () => {
+    const written = '{ "id": 12345678901234567890 }';
+    const sent = { url: '/?key=hunter2', headers: { Authorization: 'Bearer hunter2' } };
+    const tools = {
+      response: () => ({ status: 200, data: 'paid', headers: { 'set-cookie': ['hunter2'] }, config: sent }),
+      requests: () => [{ headers: { 'X-Api-Key': 'hunter2' } }],
+      file: () => written,
+    };
+    const model = vi.fn(stepping(1, () => ({ tools: Object.keys(tools) })));
+    await serve(setUp().context.agent('a'), { model, tools })('Go');
+    const text = textOf(requestsOf(model)[1]!);
+    expect(text).not.toContain('hunter2');
+    expect(text).toContain('paid');
+    expect(text).toContain(written);
+  });
+
   it('redacts results that fit, errors, summaries, saved history and snapshots', async () => {
     const { context, directory, files } = setUp({ redact: (text) => text.replaceAll('hunter2', '[gone]') });
     const agent = context.agent('a', { budgetTokens: 1000 });
