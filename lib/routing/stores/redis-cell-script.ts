@@ -1,6 +1,10 @@
 /** The length of the random token that each change appends to the history. */
 export const TOKEN_LENGTH = 8;
 
+export const LOST_ASSIGNMENTS =
+  'Redis has lost cell assignments, as after a restart without its data, a failover or an eviction. ' +
+  'See "Recovering a store" in docs/shards-and-cells.md.';
+
 /**
  * Every call to the store. It does nothing unless the history still holds the last token that the caller saw, and
  * replies with the history's length, its latest tokens, and the result. An empty string is no assignment, or no cell.
@@ -10,6 +14,12 @@ local assignments, counts, draining, history = unpack(KEYS)
 local seenLength, seenToken, token = tonumber(ARGV[1]), ARGV[2], ARGV[3]
 if seenLength > 0 and redis.call('GETRANGE', history, seenLength - #token, seenLength - 1) ~= seenToken then
   return { 0, '' }
+end
+-- An eviction takes one key at a time, so the history may outlive the assignments.
+if redis.call('EXISTS', assignments) == 0 then
+  for _, count in ipairs(redis.call('HVALS', counts)) do
+    if tonumber(count) > 0 then return redis.error_reply('ERR ${LOST_ASSIGNMENTS}') end
+  end
 end
 
 local operations = {}

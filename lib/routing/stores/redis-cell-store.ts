@@ -9,7 +9,7 @@ import {
   type CellStore,
   type CellUsage,
 } from '../cells/cell-store.js';
-import { CELL_SCRIPT, TOKEN_LENGTH } from './redis-cell-script.js';
+import { CELL_SCRIPT, LOST_ASSIGNMENTS, TOKEN_LENGTH } from './redis-cell-script.js';
 
 /** What `RedisCellStore` uses of an ioredis `Redis` or `Cluster`. */
 export interface RedisCellClient {
@@ -111,11 +111,7 @@ export class RedisCellStore implements CellStore {
   /** The script checked what we had seen when the call was sent. This checks what other replies have shown since. */
   #follow(length: number, latestTokens: string): void {
     const at = this.#seen.length - TOKEN_LENGTH - (length - latestTokens.length);
-    if (at >= 0 && !latestTokens.startsWith(this.#seen.token, at))
-      throw new Error(
-        'Redis has lost cell assignments that this process saw, as after a restart without its data or a failover. ' +
-          'See "Recovering a store" in docs/shards-and-cells.md.',
-      );
+    if (at >= 0 && !latestTokens.startsWith(this.#seen.token, at)) throw new Error(LOST_ASSIGNMENTS);
     this.#seen = { length, token: latestTokens.slice(-TOKEN_LENGTH) };
   }
 }

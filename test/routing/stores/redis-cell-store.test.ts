@@ -121,6 +121,15 @@ describe.runIf(available('redis'))('RedisCellStore', () => {
     await expectLossNoticed(router, client);
   });
 
+  it('is noticed when only the assignments are gone, as after an eviction', async () => {
+    const { client } = await connect();
+    const router = newRouter(client);
+    for (const tenant of tenants) await router.move(tenant, 'b');
+    await client.del('{bulkhead:cells}:v1:assignments');
+    await expect(newRouter(client).cellFor('new')).rejects.toMatchObject({ reason: 'store-unavailable' });
+    for (const tenant of tenants) expect(await router.cellFor(tenant)).toBe('b');
+  });
+
   async function failOver(kept: 'all' | 'some') {
     const [primary, replica] = await Promise.all([connect(), connect()]);
     await replica.client.replicaof('127.0.0.1', primary.server.port);
