@@ -134,6 +134,9 @@ test.each([
   new GraphQLError('no', { originalError: new NotFoundException() }),
   { response: { status: 200, errors: [graphqlError({ code: 'FORBIDDEN' })] } },
   { $metadata: { httpStatusCode: 404 } },
+  { isBoom: true, output: { statusCode: 404 } },
+  { code: 404, body: 'as the client of Kubernetes throws it', headers: {} },
+  new RpcException({ statusCode: '404' }),
   new Error('wrapped', { cause: new NotFoundException() }),
 ])("a client's mistake is no failure: %#", async (error) => {
   expect(await opensCircuit(() => Promise.reject(error))).toBe(false);

@@ -20,7 +20,16 @@ type Fields = Record<PropertyKey, unknown>;
 
 /** Where clients and transports keep a status, a response or the error that they wrap. */
 const STATUS_FIELDS = ['status', 'statusCode', 'httpStatusCode'];
-const INNER_FIELDS = ['response', 'error', 'extensions', 'http', '$metadata', 'originalError', 'cause'];
+const INNER_FIELDS = [
+  'response',
+  'error',
+  'extensions',
+  'http',
+  '$metadata',
+  'output',
+  'originalError',
+  'cause',
+];
 const MAX_PARTS = 16;
 
 const GRPC_CANCELLED = 1;
@@ -110,7 +119,8 @@ function partsOf(value: unknown): Fields[] {
 function statusesIn(part: Fields): unknown[] {
   const code = transportCodeOf(part);
   return [
-    ...STATUS_FIELDS.map((field) => part[field]),
+    ...STATUS_FIELDS.map((field) => (typeof part[field] === 'string' ? Number(part[field]) : part[field])),
+    'headers' in part && part.code,
     typeof code === 'number' && (GRPC_STATUSES[code] ?? code),
     isObject(part.extensions) && GRAPHQL_STATUSES.get(part.extensions.code),
   ];
