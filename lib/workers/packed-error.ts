@@ -1,10 +1,10 @@
 import * as nest from '@nestjs/common';
 
 /** A thrown value in a form that structured clone keeps whole. By itself it drops an error's name and fields. */
-export type Packed = { value: unknown } | { items: Packed[] } | PackedError;
+export type Packed = { value: unknown } | { items: Packed[] } | PackedObject;
 
-interface PackedError {
-  /** The error's class and those that it extends, nearest first. */
+interface PackedObject {
+  /** An error's class and those that it extends, nearest first. A plain object has none. */
   classes: string[];
   fields: { key: string; packed: Packed; enumerable: boolean }[];
 }
@@ -18,22 +18,25 @@ export function pack(thrown: unknown, seen = new Map<unknown, Packed>()): Packed
     list.items = thrown.map((item) => pack(item, seen));
     return list;
   }
-  if (!(thrown instanceof Error)) {
+  const isError = thrown instanceof Error;
+  if (!isError) {
     try {
       return { value: structuredClone(thrown) };
     } catch {
-      return { value: undefined };
+      // One method must not take the other fields with it, such as a response's status.
+      if (Object.getPrototypeOf(thrown) !== Object.prototype) return { value: undefined };
     }
   }
-  const error: PackedError = { classes: [], fields: [] };
-  seen.set(thrown, error);
-  for (let level = thrown; (level = Object.getPrototypeOf(level) as Error) !== null;)
-    error.classes.push(level.constructor.name);
-  for (const key of new Set(['name', 'message', 'stack', ...Object.getOwnPropertyNames(thrown)])) {
+  const object: PackedObject = { classes: [], fields: [] };
+  seen.set(thrown, object);
+  for (let level = thrown as object; isError && (level = Object.getPrototypeOf(level) as object) !== null;)
+    object.classes.push(level.constructor.name);
+  const inherited = isError ? ['name', 'message', 'stack'] : [];
+  for (const key of new Set([...inherited, ...Object.getOwnPropertyNames(thrown)])) {
     const enumerable = Object.prototype.propertyIsEnumerable.call(thrown, key);
-    error.fields.push({ key, packed: pack(Reflect.get(thrown, key), seen), enumerable });
+    object.fields.push({ key, packed: pack(Reflect.get(thrown as object, key), seen), enumerable });
   }
-  return error;
+  return object;
 }
 
 export function unpack(packed: Packed, seen = new Map<Packed, unknown>()): unknown {
@@ -45,20 +48,20 @@ export function unpack(packed: Packed, seen = new Map<Packed, unknown>()): unkno
     for (const item of packed.items) items.push(unpack(item, seen));
     return items;
   }
-  const error = emptyError(packed);
-  seen.set(packed, error);
+  const object = packed.classes.length > 0 ? emptyError(packed) : {};
+  seen.set(packed, object);
   for (const { key, packed: field, enumerable } of packed.fields)
-    Object.defineProperty(error, key, {
+    Object.defineProperty(object, key, {
       value: unpack(field, seen),
       enumerable,
       writable: true,
       configurable: true,
     });
-  return error;
+  return object;
 }
 
 /** An instance of the nearest class that both threads have: one of JavaScript's, or one of Nest's HTTP exceptions. */
-function emptyError({ classes, fields }: PackedError): Error {
+function emptyError({ classes, fields }: PackedObject): Error {
   // Its code comes from the name that the constructor was given.
   if (classes.includes('DOMException')) return new DOMException('', String(unpack(fields[0]!.packed)));
   const known: object = classes.includes('HttpException') ? nest : globalThis;

@@ -39,7 +39,7 @@ describe('what a task throws', () => {
 
   it('loses only a field that cannot be cloned', async () => {
     const failure = setUp().pool.run({ task: 'throwWithFunction' });
-    await expect(failure).rejects.toMatchObject({ message: 'odd', code: 'E_ODD' });
+    await expect(failure).rejects.toMatchObject({ message: 'odd', code: 'E_ODD', response: { status: 404 } });
   });
 
   it("keeps the class and status of Nest's exceptions", async () => {
