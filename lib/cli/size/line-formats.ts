@@ -17,13 +17,18 @@ const TEXT_FORMATS = [
 const REQUEST_AND_STATUS = new RegExp(
   String.raw`\b((?:${METHOD_PATTERN}) /\S{0,8192})(?: HTTP/\S+)?(?: -)? (\d{3})((?: .*)?)$`,
 );
+/** Node writes an IPv4 client as `::ffff:…`, and morgan writes `-` where nginx writes a size of 0. */
+const NOT_NGINX = /^::|^[^"]*"[^"]*" \d{3} - /;
 const TIME =
   /(?:\d{1,4}[-/.]\w{1,3}[-/.]\d{1,4}|\d\d \w{3} \d{4}),?[T :]\d\d?:\d\d:\d\d(?:[.,]\d+)?(?:\s[AP]M)?(?: ?[-+]\d\d:?\d\d\b)?/;
 const QUOTED = /"((?:[^"\\]|\\.)*)"/g;
-const AMOUNT = String.raw`\d[\d.]*(?: ?(?:${UNIT_PATTERN}))?`;
+const AMOUNT = String.raw`\d[\d.]*(?:\s*(?:${UNIT_PATTERN}))?`;
 const QUOTED_TIMING = new RegExp(String.raw`^(?:${AMOUNT}$|\w+=)`, 'i');
 /** A number, with the name before it and the unit after it if it has them. */
-const TIMING = new RegExp(String.raw`(?<=[\s([])(?:([a-z][\w-]*)(?:=|: ?))?(${AMOUNT})(?![^\s)\],;])`, 'gi');
+const TIMING = new RegExp(
+  String.raw`(?<=[\s([])(?:([a-z][\w-]*)(?:=|: ?))?(${AMOUNT})(?=[\s)\],;]|\.?$)`,
+  'gi',
+);
 /** Where CloudWatch, Docker, Datadog and loggers put the line that the application wrote. */
 const WRAPPERS = ['message', '@message', 'msg', 'log', 'Message', 'Content'];
 
@@ -34,7 +39,7 @@ export function parseLine(line: string): LogRecord | undefined {
   for (const format of TEXT_FORMATS) {
     const fields = format.exec(line)?.groups;
     if (fields?.rest !== undefined)
-      return withTimings(fields.time, fields.request!, fields.status!, fields.rest);
+      return withTimings(fields.time, fields.request!, fields.status!, fields.rest, !NOT_NGINX.test(line));
     if (fields) return fields;
   }
   // `kubectl logs --timestamps`, `docker compose logs` and CloudWatch's export to S3 put a few words in front.
@@ -66,17 +71,24 @@ function parseJson(line: string): LogRecord | undefined {
 }
 
 /** Makes columns of the numbers at the end of a line. The best name among them is then the latency, as in CSV. */
-function withTimings(time: string | undefined, request: string, status: string, rest: string): LogRecord {
+function withTimings(
+  time: string | undefined,
+  request: string,
+  status: string,
+  rest: string,
+  mayBeNginx = false,
+): LogRecord {
   const record: LogRecord = { time, request, status };
   const text = rest.includes('"') ? rest.replaceAll(QUOTED, unquote) : rest;
   for (let match; (match = TIMING.exec(text));) {
     const [, name, value] = match as unknown as [string, string | undefined, string];
     if (name) ((record.named ??= {}) as LogRecord)[name] ??= value;
     else if (/[^\d.]/.test(value)) record.number_with_unit ??= value;
-    // nginx writes times as seconds with three decimals, and by custom `$request_time` comes first.
-    else if (value.at(-4) === '.' && Number(value) >= 0) record[UNNAMED_SECONDS] ??= value;
+    // nginx writes seconds with three decimals, and by custom `$request_time` first. morgan writes milliseconds so.
+    else if (value.at(-4) === '.' && Number(value) >= 0)
+      record[mayBeNginx ? UNNAMED_SECONDS : 'last_number'] ??= value;
     // Apache's %D and %T come last, in units that the line does not give.
-    else if (TIMING.lastIndex === text.length) record.last_number = value;
+    else if (TIMING.lastIndex === text.length) record.last_number ??= value;
   }
   return record;
 }

@@ -109,6 +109,22 @@ describe('a log that the real logger wrote', () => {
     await expect(sizeLog(logs[name]!)).rejects.toThrow(fix);
   });
 
+  it.each([
+    '::ffff:192.0.2.1 - - [14/Mar/2026:09:00:0# +0000] "GET /orders HTTP/1.1" 200 2 "-" "app" 0.812',
+    '192.0.2.1 - - [14/Mar/2026:09:00:0# +0000] "GET /orders HTTP/1.1" 200 - "-" "app" 0.812',
+    '2026-03-14T09:00:0#.000Z GET /orders 200 0.812',
+  ])('morgan with no unit and quick answers is not read as seconds: %s', async (line) => {
+    const log = Array.from({ length: 10 }, (_, second) => line.replace('#', String(second)));
+    await expect(sizeLog(log)).rejects.toThrow('--latency-unit');
+    expect((await sizeLog(log, '--latency-unit', 'ms')).advice[0].holdMs).toBeLessThanOrEqual(1);
+  });
+
+  it.each(['1.125\tms', '1.125  ms', '1.125 ms.'])('a written unit wins in %j', async (latency) => {
+    const line = (second: number) =>
+      `192.0.2.1 - - [14/Mar/2026:09:00:0${second} +0000] "GET /orders HTTP/1.1" 200 2 "-" "app" ${latency}`;
+    expect((await sizeLog([0, 1, 2, 3, 4].map(line))).advice[0].holdMs).toBeCloseTo(1.125, 1);
+  });
+
   it.runIf(available('nginx'))('nginx', async () => {
     const combined =
       '$remote_addr - $remote_user [$time_local] "$request" $status $body_bytes_sent "$http_referer" "$http_user_agent"';
