@@ -6,6 +6,7 @@ import { deferred, settle } from '../support/async.js';
 import { freePort } from '../support/ports.mjs';
 import { available } from '../support/servers/index.mjs';
 import { DATABASES, until } from './databases.js';
+import { testOnlyIf } from '../support/only-if.js';
 
 for (const db of DATABASES) {
   describe.skipIf(!available(db.name))(`a pool of ${db.name}`, () => {
@@ -170,19 +171,18 @@ for (const db of DATABASES) {
       expect(sent).toEqual(['SELECT 1']);
     });
 
-    if (db.name === 'mariadb')
-      it('keeps the slot until the pool has reset the connection', async () => {
-        const pool = db.createPool(server.url, 4, { resetOnRelease: true, waitForConnections: false });
-        onTestFinished(() => pool.end());
-        const compartment = new BulkheadRegistry().create('a', {
-          maxConcurrentCalls: 4,
-          maxWaitDuration: '1m',
-        });
-        const bulkhead = new ConnectionBulkhead<any>(compartment, pool);
-        const count = () => bulkhead.use((lent) => db.value(lent, 'SELECT @n := coalesce(@n, 0) + 1'));
-        const counts = await Promise.all(Array.from({ length: 200 }, count));
-        expect(new Set(counts.map(Number))).toEqual(new Set([1]));
+    testOnlyIf(db.name === 'mariadb')('keeps the slot until the pool has reset the connection', async () => {
+      const pool = db.createPool(server.url, 4, { resetOnRelease: true, waitForConnections: false });
+      onTestFinished(() => pool.end());
+      const compartment = new BulkheadRegistry().create('a', {
+        maxConcurrentCalls: 4,
+        maxWaitDuration: '1m',
       });
+      const bulkhead = new ConnectionBulkhead<any>(compartment, pool);
+      const count = () => bulkhead.use((lent) => db.value(lent, 'SELECT @n := coalesce(@n, 0) + 1'));
+      const counts = await Promise.all(Array.from({ length: 200 }, count));
+      expect(new Set(counts.map(Number))).toEqual(new Set([1]));
+    });
 
     it('gives the slot back when it cannot connect', async () => {
       const { session, active } = setUp({}, server.url.replace(`:${server.port}`, `:${await freePort()}`));

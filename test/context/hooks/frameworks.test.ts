@@ -11,6 +11,7 @@ import { available } from '../../support/servers/index.mjs';
 import { startRedis } from '../../support/servers/redis.mjs';
 import { BIG_LOG, chatter, NEEDLE, pathIn, setUp, tokensOf, word } from '../fixtures.js';
 import { FRAMEWORKS, stepping, USAGE } from './frameworks.mjs';
+import { testOnlyIf } from '../../support/only-if.js';
 
 const LOG = `${chatter(150)}\n${NEEDLE}\n${chatter(150, 'asset')}`;
 const SUSPENDING = { onOverflow: 'escalate', escalate: () => 'suspend' } as const;
@@ -77,16 +78,15 @@ describe.each(FRAMEWORKS)('$name', ({ serve, attach, seesUsage, seesInstructions
     ]);
   });
 
-  if (seesInstructions)
-    it('counts the instructions', async () => {
-      const model = vi.fn(stepping(6));
-      const agent = setUp().context.agent('a', { budgetTokens: 2000 });
-      await serve(agent, { model, tools: { log: () => chatter(60) }, instructions: chatter(150, 'rule') })(
-        'Hi',
-      );
-      expect(textOf(requestsOf(model).at(-1)!)).toContain(chatter(150, 'rule'));
-      expectValid(requestsOf(model), 2000);
-    });
+  testOnlyIf(seesInstructions)('counts the instructions', async () => {
+    const model = vi.fn(stepping(6));
+    const agent = setUp().context.agent('a', { budgetTokens: 2000 });
+    await serve(agent, { model, tools: { log: () => chatter(60) }, instructions: chatter(150, 'rule') })(
+      'Hi',
+    );
+    expect(textOf(requestsOf(model).at(-1)!)).toContain(chatter(150, 'rule'));
+    expectValid(requestsOf(model), 2000);
+  });
 
   it('lets the model search what was cut, and counts that once', async () => {
     const { context, files } = setUp({ toolOutputTokens: 300 });
