@@ -8,6 +8,7 @@ import {
   HttpCode,
   Injectable,
   Post,
+  Redirect,
   Res,
   UseInterceptors,
 } from '@nestjs/common';
@@ -129,6 +130,53 @@ describe.each(PLATFORMS)('refusals on %s', (platform) => {
         body: { data: { data: 1 } },
         headers: { 'cache-control': 'max-age=3600' },
       });
+  });
+
+  it.each(['header', 'interceptor'])(
+    "stores no answer built on a provider's fallback (%s)",
+    async (cache) => {
+      const Cached =
+        cache === 'header' ? Header('Cache-Control', 'max-age=60') : UseInterceptors(CacheInterceptor);
+      @Controller()
+      class Shop {
+        @Get() @Cached async get() {
+          return { price: await this.price() };
+        }
+        @Bulkhead({ ...PAUSED, fallback: () => 0 }) async price() {
+          return 5;
+        }
+      }
+      const imports = cache === 'header' ? [] : [CacheModule.register()];
+      const { send, app } = await startApp({ platform, imports, controllers: [Shop] });
+      expect(await send('GET /')).toMatchObject({
+        body: { price: 0 },
+        headers: { 'cache-control': 'no-store' },
+      });
+      resume(app);
+      const { body, headers } = await send('GET /');
+      expect([body.price, headers['cache-control']]).toEqual([
+        5,
+        cache === 'header' ? 'max-age=60' : undefined,
+      ]);
+    },
+  );
+
+  it('redirects a refused POST only where its fallback says', async () => {
+    @Controller()
+    class Orders {
+      @Post('plain') @Redirect('/done', 303) @Bulkhead({ ...PAUSED, fallback: busy }) plain() {}
+      @Post('own')
+      @Redirect('/done', 303)
+      @Bulkhead({ ...PAUSED, fallback: () => ({ url: '/busy' }) })
+      own() {}
+    }
+    const { send } = await startApp({ platform, controllers: [Orders] });
+    expect(await send('POST /plain')).toMatchObject({
+      status: 503,
+      body: busy(),
+      headers: { 'retry-after': '1' },
+    });
+    expect(await send('POST /own')).toMatchObject({ status: 303, headers: { location: '/busy' } });
   });
 
   it.each(Object.keys(FILTERS))(

@@ -1,3 +1,4 @@
+import type { Observable } from 'rxjs';
 import { currentContext, Job } from '../../core/extension.js';
 import type { Cancellation } from '../../core/util/cancellation.js';
 import { now } from '../../core/util/clock.js';
@@ -14,6 +15,8 @@ export class EventJob extends Job implements Cancellation {
   /** Of a handler with a bulkhead of its own. Any other begins at once, and stays `unknown`. */
   handler: 'unknown' | 'waiting' | 'admitted' = 'unknown';
   hasWaited = false;
+  /** An interceptor with a timeout may have answered for it because it waited, so its work may still be going on. */
+  wasGivenUp = false;
   usedFallback = false;
   timedOut = false;
   /** Set when Nest has the handler's answer. Past `maxCallDuration`, its work goes on after that. */
@@ -69,6 +72,12 @@ export class EventJob extends Job implements Cancellation {
     return this.timedOut && this.isDone && !this.lastCallFailed;
   }
 
+  /** Runs the work of an event that was given up, to which Nest no longer subscribes. */
+  runAlone(work: Observable<unknown>): void {
+    const message = 'An event failed after an interceptor had stopped waiting for it.';
+    work.subscribe({ error: (error: unknown) => this.log.write('error', message, error) });
+  }
+
   onHandlerWait(): void {
     this.handler = 'waiting';
     this.changed();
@@ -92,6 +101,8 @@ export class EventJob extends Job implements Cancellation {
   }
 
   settle(outcome: 'returned' | 'failed'): void {
+    if (this.outcome === undefined)
+      this.wasGivenUp = outcome === 'failed' ? this.hasWaited : this.isWaiting && this.handler === 'waiting';
     this.outcome ??= outcome;
     this.changed();
   }
@@ -113,7 +124,8 @@ export class EventJob extends Job implements Cancellation {
 
   private changed(): void {
     // Work that has timed out still makes calls, and those must wait too.
-    if (this.isDone || (this.outcome === 'returned' && !this.timedOut)) this.end();
+    const hasEnded = this.isDone || (this.outcome === 'returned' && !this.timedOut);
+    if (hasEnded && !this.wasGivenUp) this.end();
     this.message.onChange();
   }
 }

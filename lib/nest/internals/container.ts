@@ -62,6 +62,10 @@ export class Container {
     return this.wrappers.flatMap(instancesOf);
   }
 
+  provides(token: InjectionToken): boolean {
+    return this.wrappers.some((wrapper) => wrapper.token === token);
+  }
+
   countModules(type: Type): number {
     return [...this.modules.values()].filter(({ metatype }) => metatype === type).length;
   }

@@ -1,7 +1,9 @@
-import type { JobSource } from '../../core/extension.js';
+import { Job, type CallContext, type JobSource } from '../../core/extension.js';
 import type { RateLimitedLog } from '../../core/util/log.js';
 import { isThenable } from '../../core/util/promises.js';
 import type { Emission } from '../internals/event-emitter.js';
+import { currentResponse } from '../runtime/current-request.js';
+import { hasEnded } from '../transports/http-response.js';
 import { MethodJob } from './method-job.js';
 
 /** The job of one `@OnEvent` listener. */
@@ -11,11 +13,20 @@ export function listenerJobOf(
   log: RateLimitedLog | undefined,
 ): MethodJob {
   if (!isAwaited) return new MethodJob('runDetached', payload);
-  if (from?.inRequest) return new AwaitedJob(payload, new AwaitingRequest(() => from.inRequest, log), true);
+  const isUnanswered = requestAround(from);
+  if (isUnanswered?.()) return new AwaitedJob(payload, new AwaitingRequest(isUnanswered, log), true);
   const outer = from?.group;
   return outer instanceof AwaitedJob
     ? new AwaitedJob(payload, outer.request, false)
     : new MethodJob('runNested', payload);
+}
+
+/** If a request's own code has emitted, gives what tells whether its client still waits. */
+function requestAround(from: CallContext | undefined): (() => boolean) | undefined {
+  if (from?.inRequest) return () => from.inRequest;
+  // Middleware, guards and interceptors run outside the handler's context.
+  const response = from?.group instanceof Job ? undefined : currentResponse();
+  return response && (() => !hasEnded(response));
 }
 
 /** A listener that a request awaits, directly or through other listeners. */

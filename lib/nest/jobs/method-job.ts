@@ -10,6 +10,7 @@ export interface JobHost {
   readonly registry: BulkheadRegistry;
   readonly moduleRef: ModuleRef;
   onBegin(listener: () => Promise<void>): void;
+  keepOpenFor(run: PromiseLike<unknown>): Promise<unknown>;
 }
 
 /** What it takes from the code that started it: nothing, the tenant and priority, or those and the slots. */
@@ -27,6 +28,11 @@ export class MethodJob extends LocalJob implements JobCall {
     source?: JobSource,
   ) {
     super(source);
+  }
+
+  /** It handles an event, and is not a queue's job or a scheduled one. */
+  get isListener(): boolean {
+    return this.start !== 'run';
   }
 
   onMethodStart(): void {

@@ -1,6 +1,7 @@
 import { Observable, type Subscriber } from 'rxjs';
 import type { Cancellation } from '../../core/util/cancellation.js';
 import { isThenable } from '../../core/util/promises.js';
+import { EventJob } from '../brokers/event-job.js';
 import { Refusal, type AdmitResult } from './admit.js';
 
 export const subscriberLeft = (): Error => new DOMException('The subscriber left.', 'AbortError');
@@ -23,7 +24,7 @@ class Unsubscription implements Cancellation {
   }
 }
 
-/** Admits each subscription by itself. One that ends while it waits leaves the queue. */
+/** Admits each subscription by itself. One that ends while it waits leaves the queue, unless it is an event's handler. */
 export function admitOnSubscribe(
   admit: (cancellation: Cancellation) => AdmitResult | Promise<AdmitResult>,
   proceed: (result: AdmitResult, subscriber: Subscriber<unknown>) => void,
@@ -31,14 +32,17 @@ export function admitOnSubscribe(
   return new Observable((subscriber) => {
     const unsubscription = new Unsubscription();
     let waiting = true;
+    let event: EventJob | undefined;
     const start = (result: AdmitResult): void => {
       waiting = false;
       if (!subscriber.closed) proceed(result, subscriber);
+      else if (event?.wasGivenUp) event.runAlone(new Observable((alone) => proceed(result, alone)));
       else if (!(result instanceof Refusal)) result.discard();
     };
-    subscriber.add(() => waiting && unsubscription.abort());
+    subscriber.add(() => waiting && event === undefined && unsubscription.abort());
     const result = admit(unsubscription);
-    if (isThenable(result)) result.then(start).catch((error: unknown) => subscriber.error(error));
-    else start(result);
+    if (!isThenable(result)) return start(result);
+    if (EventJob.current()?.handler === 'waiting') event = EventJob.current();
+    result.then(start).catch((error: unknown) => subscriber.error(error));
   });
 }

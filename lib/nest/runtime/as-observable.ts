@@ -1,5 +1,6 @@
 import { defer, from, isObservable, mergeMap, of, tap, type Observable } from 'rxjs';
 import { isThenable } from '../../core/util/promises.js';
+import { EventJob } from '../brokers/event-job.js';
 import { admitOnSubscribe, subscriberLeft } from './admit-on-subscribe.js';
 import { Refusal } from './admit.js';
 import { fallBack } from './fall-back.js';
@@ -41,6 +42,7 @@ function keepForSubscriber(
   source: Observable<unknown>,
 ): Observable<unknown> {
   const { caller } = invocation;
+  const job = caller?.isEvent ? EventJob.current() : undefined;
   let unclaimed = true;
   const expiry = setImmediate(() => {
     unclaimed = false;
@@ -49,6 +51,7 @@ function keepForSubscriber(
       holdObservable(invocation, permits, source)
         .subscribe({ error() {} })
         .unsubscribe();
+    else if (job?.wasGivenUp) job.runAlone(holdObservable(invocation, permits, source));
     else permits.abandon();
   });
   return defer(() => {

@@ -36,9 +36,9 @@ export function callPlanned(
     );
   }
   const job = jobOf(plan, args, host);
-  return job === undefined
-    ? callDirectly(plan, instance, args)
-    : job.call(() => callDirectly(plan, instance, args, job));
+  if (job === undefined) return callDirectly(plan, instance, args);
+  const result = job.call(() => callDirectly(plan, instance, args, job));
+  return host && job.isListener && isThenable(result) ? host.keepOpenFor(result) : result;
 }
 
 function callDirectly(plan: Plan, instance: object, args: unknown[], job?: JobCall): unknown {
@@ -47,7 +47,8 @@ function callDirectly(plan: Plan, instance: object, args: unknown[], job?: JobCa
     return runUnguarded(plan.method, instance, args);
   }
   const invocation = new Invocation(plan, instance, args, undefined, job);
-  if (plan.returns === 'observable') return asObservable(invocation);
+  // Nobody subscribes to what a job returns, so a cold Observable would never call the method.
+  if (plan.returns === 'observable') return job ? asHandler(invocation, undefined) : asObservable(invocation);
   const mayBeSynchronous = plan.isHandler || (plan.returns === 'unknown' && isJobPlan(plan));
   return mayBeSynchronous ? asHandler(invocation, undefined) : asPromise(invocation);
 }

@@ -2,12 +2,15 @@ import type { Type } from '@nestjs/common';
 import { currentContext } from '../../core/extension.js';
 import { classDeclarations, guardedMethodsOf } from '../decorators/class-methods.js';
 import { watchEmitters } from '../internals/event-emitter.js';
+import { HEADERS_METADATA } from '../internals/metadata.js';
+import { runSagaCommandsAsJobs } from '../internals/sagas.js';
 import { jobKindsOf } from '../jobs/job-methods.js';
 import type { ModuleSettings } from '../options.js';
 import { methodsOf, type Method } from '../reflection.js';
 import { graphql } from '../transports/graphql.js';
 import { rpc } from '../transports/rpc.js';
 import { isHandler } from '../transports/transports.js';
+import { isCacheHeader } from './fallback-answers.js';
 
 const besideListeners = new WeakSet<Type>();
 
@@ -26,6 +29,7 @@ export function findEntryPoints(classes: Type[], settings: ModuleSettings): Map<
     watchEmitters(classes);
     for (const type of classes) besideListeners.add(type);
   }
+  runSagaCommandsAsJobs(classes);
   const hasContexts =
     namesTenants(settings, classes) ||
     currentContext() !== undefined ||
@@ -41,18 +45,32 @@ export function findEntryPoints(classes: Type[], settings: ModuleSettings): Map<
 
 const formsGroups = (method: Method): boolean => rpc.handles(method) || graphql.handles(method);
 
-/** Whether anything gives calls a tenant or a priority, or has them share slots. */
-export function namesTenants(settings: ModuleSettings, classes: Type[]): boolean {
-  const declared = classes.flatMap((type) => [
+/** Whether a provider's fallback could end up in the answer of a route that is cached. */
+export function mayCacheFallback(classes: Type[], hasCacheModule: boolean): boolean {
+  const setsCacheHeader = (method: Method): boolean => {
+    const headers: { name: string }[] = Reflect.getMetadata(HEADERS_METADATA, method) ?? [];
+    return headers.some(({ name }) => isCacheHeader(name.toLowerCase()));
+  };
+  return (
+    declarationsIn(classes).some((declared) => Object(declared).fallback !== undefined) &&
+    (hasCacheModule || classes.some((type) => [...methodsOf(type).values()].some(setsCacheHeader)))
+  );
+}
+
+const declarationsIn = (classes: Type[]): unknown[] =>
+  classes.flatMap((type) => [
     ...classDeclarations(type),
     ...guardedMethodsOf(type).flatMap(({ declarations }) => declarations),
   ]);
+
+/** Whether anything gives calls a tenant or a priority, or has them share slots. */
+export function namesTenants(settings: ModuleSettings, classes: Type[]): boolean {
   const all = [
     settings,
     settings.defaults,
     ...settings.compartments.values(),
     ...settings.endpoints.values(),
-    ...declared,
+    ...declarationsIn(classes),
   ];
   return all.some((options) => {
     const { classify, partitions, reentrant } = Object(options) as Record<string, unknown>;

@@ -1,8 +1,10 @@
 import { isObservable, tap } from 'rxjs';
+import { currentJob } from '../../core/extension.js';
 import { isThenable } from '../../core/util/promises.js';
 import type { Refusal } from './admit.js';
 import { callKeyOf } from './call-key.js';
-import { markFallback } from './fallback-answers.js';
+import { currentResponse } from './current-request.js';
+import { markBuiltOnFallback, markFallback } from './fallback-answers.js';
 import { withCallersErrors } from './hold-observable.js';
 import type { Invocation } from './invocation.js';
 
@@ -12,6 +14,8 @@ export function fallBack(invocation: Invocation, refusal: Refusal): unknown {
   caller?.onRefusal?.();
   if (refusal.fallback === undefined) return invocation.callFallback(refusal);
   markFallback(caller && callKeyOf(caller.context(plan.type, plan.method.wrapper).getArgs()));
+  const response = caller === undefined && currentJob() === undefined ? currentResponse() : undefined;
+  if (response !== undefined) markBuiltOnFallback(response);
   const pass = (answer: unknown): unknown => {
     if (isObservable(answer)) return withCallersErrors(invocation, answer).pipe(tap(markFallback));
     markFallback(answer);

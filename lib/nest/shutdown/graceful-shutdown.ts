@@ -1,11 +1,15 @@
 import type { Server } from 'node:net';
-import { setTimeout as sleep } from 'node:timers/promises';
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import type { ModuleRef, ModulesContainer } from '@nestjs/core';
 import { logOf, watchServer } from '../../core/extension.js';
 import type { BulkheadRegistry } from '../../core/registry.js';
+import { hasCompartments } from '../brokers/message-server.js';
+import { Container } from '../internals/container.js';
 import { limitClose, type MicroserviceServer } from '../internals/microservice-server.js';
 import { addShutdownSteps, type ShutdownSteps } from '../internals/shutdown-steps.js';
 import { runTerminusHooks } from '../internals/terminus-delay.js';
+import { followRequests } from '../runtime/current-request.js';
+import { mayCacheFallback, mayEmit } from '../runtime/entry-points.js';
 import { HttpConnections } from './http-connections.js';
 
 /** A call ends before its answer is written, and most servers drop their connections as soon as they close. */
@@ -20,6 +24,7 @@ export class GracefulShutdown implements ShutdownSteps {
   private readonly httpServers: HttpConnections[] = [];
   private readonly microserviceServers: MicroserviceServer[] = [];
   private readonly lateListeners: Promise<void>[] = [];
+  private readonly eventHandlers = new Set<PromiseLike<unknown>>();
   private hasBegun = false;
   private beginning: Promise<void> | undefined;
   private ending: Promise<void> | undefined;
@@ -46,9 +51,18 @@ export class GracefulShutdown implements ShutdownSteps {
     this.endListeners.push(listener);
   }
 
+  /** The registry stays open until this run of a listener ends, since it may have more calls to make. */
+  keepOpenFor(run: PromiseLike<unknown>): Promise<unknown> {
+    this.eventHandlers.add(run);
+    return Promise.resolve(run).finally(() => this.eventHandlers.delete(run));
+  }
+
   onHttpServer(server: Server): void {
     this.httpServers.push(new HttpConnections(server));
     watchServer(this.registry, server);
+    const container = new Container(this.modules);
+    if (this.hasListeners || mayCacheFallback(container.knownClasses, container.provides('CACHE_MANAGER')))
+      followRequests(server);
   }
 
   onMicroserviceServer(server: MicroserviceServer): void {
@@ -63,6 +77,10 @@ export class GracefulShutdown implements ShutdownSteps {
     return (this.ending ??= this.closeRegistry());
   }
 
+  private get hasListeners(): boolean {
+    return hasCompartments(this.registry) && new Container(this.modules).knownClasses.some(mayEmit);
+  }
+
   private async drain(): Promise<void> {
     const { shutdown } = this.registry;
     const { hasCalls } = shutdown;
@@ -72,9 +90,23 @@ export class GracefulShutdown implements ShutdownSteps {
     for (const server of this.httpServers) server.startClosing();
     for (const server of this.microserviceServers) limitClose(server, shutdown);
     await shutdown.within(this.notify(this.beginListeners));
+    await this.listenersStarted();
     await shutdown.drain();
     await shutdown.within(Promise.all(this.lateListeners));
     await shutdown.within(this.answersSent(hasCalls));
+  }
+
+  /** A listener with `async: true` starts a turn after its event. */
+  private async listenersStarted(): Promise<void> {
+    if (this.hasListeners) await nextTurn();
+  }
+
+  private async listenersEnded(): Promise<void> {
+    await this.listenersStarted();
+    while (this.eventHandlers.size > 0 && this.registry.shutdown.remainingMs > 0) {
+      await Promise.allSettled(this.eventHandlers);
+      await nextTurn();
+    }
   }
 
   private async answersSent(hadCalls: boolean): Promise<void> {
@@ -85,6 +117,8 @@ export class GracefulShutdown implements ShutdownSteps {
 
   private async closeRegistry(): Promise<void> {
     for (const server of this.httpServers) server.stop();
+    // Not before the hooks, which may be what ends a listener with no bulkhead.
+    if (hasCompartments(this.registry)) await this.registry.shutdown.within(this.listenersEnded());
     // Hooks may have left calls waiting, which closing would refuse.
     await this.registry.shutdown.drain();
     await this.registry.close();
