@@ -56,5 +56,11 @@ it('the public API is as in its snapshot', { timeout: 120_000 }, async () => {
   const unnamed = [...reachable.keys()].sort(byName).map((symbol) => reachable.get(symbol));
   sections.push(`// Not exported, but part of the types above\n\n${unnamed.join('\n')}`);
 
+  // The build strips what is internal, which can leave a declaration that users cannot compile.
+  const problems = program
+    .getSourceFiles()
+    .filter(isOurs)
+    .flatMap((file) => program.getSemanticDiagnostics(file));
+  expect(problems.map(({ file, messageText }) => [file?.fileName, messageText])).toEqual([]);
   await expect(`${sections.join('\n\n')}\n`).toMatchFileSnapshot('public-api.txt');
 });

@@ -41,7 +41,7 @@ interface Rejection {
   partition?: string;
   waitedMs?: number;
   retryAfterMs?: number;
-  /** @internal For a client that no guard has let in yet. */
+  /** For a client that no guard has let in yet. */
   hidesCompartment?: boolean;
 }
 
