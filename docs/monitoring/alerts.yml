@@ -15,7 +15,7 @@ groups:
           severity: critical
         annotations:
           summary: '{{ $labels.compartment }} refuses {{ $value | humanizePercentage }} of its calls.'
-          description: If its hold time has grown, fix the slow dependency. If only traffic has, raise its limit.
+          description: If its hold time has grown, fix the slow dependency. If only traffic has, raise its limit, unless the reason is event-loop-busy.
 
       - alert: BulkheadSaturated
         expr: bulkhead_saturated_seconds > 300
@@ -32,6 +32,35 @@ groups:
         annotations:
           summary: 'A call has held a slot of {{ $labels.compartment }} for {{ $value | humanizeDuration }}.'
           description: Look for work with no timeout, or a permit that is never released. Leave out compartments of long streams.
+
+      - alert: BulkheadCpuBound
+        expr: avg_over_time(bulkhead_cpu_paced[5m]) > 0.5
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.compartment }} is held back because it uses up the CPU.'
+          description: More slots will not help. Move its work to workers, or add replicas.
+
+      - alert: BulkheadEventLoopBlocked
+        expr: sum by (job, compartment) (increase(bulkhead_cpu_blocks_total[10m])) >= 3
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.compartment }} keeps blocking the event loop for over 100 ms.'
+          description: Every other route waits meanwhile. Move its work to workers.
+
+      # A calm loop is not measured, and so is all unattributed. That counts only together with a delay.
+      - alert: BulkheadEventLoopSlow
+        expr: |
+          avg_over_time(bulkhead_event_loop_delay_seconds[5m]) > 0.1
+          and avg_over_time(bulkhead_event_loop_unattributed[5m]) > 0.5
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: 'The event loop is {{ $value | humanizeDuration }} late, with work that no compartment owns.'
+          description: No bulkhead can hold that work back. Find it with a CPU profile, and guard it.
 
       # With no calls to probe it, a circuit stays half-open. That is left out, unless it refuses calls.
       - alert: BulkheadCircuitOpen

@@ -51,6 +51,7 @@ export class Routes {
     return {
       process: { hostname: hostname(), pid: process.pid },
       readOnly: !this.access.allowsChanges,
+      eventLoop: this.registry.eventLoopStatus(),
       compartments: Object.fromEntries(compartments),
       context: this.settings.context?.status(),
     };

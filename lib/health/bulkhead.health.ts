@@ -7,7 +7,7 @@ import { didYouMean } from '../core/config/did-you-mean.js';
 import { isDeclared } from '../core/extension.js';
 import type { BulkheadRegistry } from '../core/registry.js';
 import { duration, flag, nonEmptyText, optionsObject, parseOptions } from '../core/config/schema.js';
-import type { CompartmentStatus } from '../core/model/status.js';
+import type { CompartmentStatus, EventLoopStatus } from '../core/model/status.js';
 import { CONTEXT_BULKHEAD, REGISTRY } from '../nest/tokens.js';
 
 export interface BulkheadHealthOptions {
@@ -27,6 +27,8 @@ export type BulkheadHealth = {
   compartments: Record<string, CompartmentStatus>;
   /** How many routes are left out above because only `'*'` found them. Absent if none is. */
   otherRoutes?: { total: number; saturated: number };
+  /** Present with the `eventLoop` option. */
+  eventLoop?: EventLoopStatus;
   /** Present in an application with a `ContextBulkheadModule`. The names come only with `details`. */
   context?: Partial<ContextStatus> & {
     totals: ContextStatus['totals'];
@@ -74,6 +76,8 @@ export class BulkheadHealthIndicator {
     const others = names.filter((name) => !shown.has(name));
     if (others.length > 0)
       health.otherRoutes = { total: others.length, saturated: others.filter(isSaturated).length };
+    const eventLoop = this.registry.eventLoopStatus();
+    if (eventLoop) health.eventLoop = eventLoop;
     if (this.context) health.context = contextHealth(this.context.status(), details);
     return { [key]: health } as Record<Key, BulkheadHealth>;
   }

@@ -8,6 +8,7 @@ import { optionsObject, parseOptions } from '../core/config/schema.js';
 import { CallInstruments } from './call-instruments.js';
 import { observeCompartments } from './compartment-readings.js';
 import { observeContext } from './context-readings.js';
+import { observeEventLoop } from './event-loop-readings.js';
 import { noteOnSpan } from './span-events.js';
 
 /** Where metrics go, and what they cover besides the compartments. */
@@ -44,9 +45,10 @@ export class BulkheadMetrics {
       this.running.add(observe(registry, { onHeld: calls.noteHold.bind(calls) }));
       const beforeCollection = (): void => {
         calls.flushHolds();
-        calls.startSeries(registry.names);
+        calls.startSeries(registry.names, registry.eventLoopStatus() !== undefined);
       };
       this.running.add(observeCompartments(meter, registry, beforeCollection));
+      this.running.add(observeEventLoop(meter, registry));
       if (context) this.running.add(observeContext(meter, context));
     };
     const timer = setInterval(connect, PROVIDER_CHECK_MS).unref();
@@ -58,6 +60,9 @@ export class BulkheadMetrics {
         onSlowPathCall: (event) => {
           this.calls?.noteSlowPathCall(event);
           noteOnSpan(event);
+        },
+        onChange: (event) => {
+          if (event.type === 'event-loop-blocked') this.calls?.noteBlock(event.compartment);
         },
         onClose: () => this.close(),
       }),

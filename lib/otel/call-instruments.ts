@@ -15,6 +15,7 @@ export class CallInstruments {
   private readonly wait: Histogram;
   private readonly hold: Histogram;
   private readonly timedOut: Counter;
+  private readonly blocks: Counter;
   // Hold times are recorded in batches, because the SDK's code is cheaper in a loop than once in each request.
   private readonly batch = {
     size: 0,
@@ -36,6 +37,14 @@ export class CallInstruments {
       unit: '{call}',
       description: 'Calls that ran past maxCallDuration.',
     });
+    this.blocks = meter.createCounter('bulkhead.cpu.blocks', {
+      unit: '{block}',
+      description: 'Times that a call was seen to block the event loop for over 100 ms.',
+    });
+  }
+
+  noteBlock(compartment: string): void {
+    this.blocks.add(1, { compartment });
   }
 
   noteHold(compartment: string, heldMs: number): void {
@@ -53,8 +62,11 @@ export class CallInstruments {
   }
 
   /** `rate()` cannot see the first burst of a series that did not exist before it. */
-  startSeries(compartments: readonly string[]): void {
-    for (const compartment of compartments) this.timedOut.add(0, { compartment });
+  startSeries(compartments: readonly string[], watchesEventLoop: boolean): void {
+    for (const compartment of compartments) {
+      this.timedOut.add(0, { compartment });
+      if (watchesEventLoop) this.blocks.add(0, { compartment });
+    }
   }
 
   noteSlowPathCall(event: CallEvent): void {

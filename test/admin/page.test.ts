@@ -1,9 +1,10 @@
 import { Controller, Get } from '@nestjs/common';
-import { Bulkhead } from 'nestjs-bulkhead';
+import { Bulkhead, BulkheadRegistry } from 'nestjs-bulkhead';
 import { BulkheadAdminModule, BulkheadAdminServer } from 'nestjs-bulkhead/admin';
 import { ContextBulkhead } from 'nestjs-bulkhead/context';
 import { chromium, type Browser, type Locator, type Page } from 'playwright-core';
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
+import { floodWithCpu } from '../support/cpu.js';
 import { startApp, Work } from '../support/nest.js';
 import { available, program } from '../support/servers/index.mjs';
 import { startAdmin, token } from './support.js';
@@ -65,6 +66,7 @@ describe.skipIf(!available('chromium'))('the admin page in Chromium', { timeout:
 
     for (let call = 0; call < 25; call++) void send('GET /');
     await textOf(row).toMatch(/Saturated[^]*2 \/ 2\s+3\s[^]*20 full/);
+    expect(await page.locator('main').innerText()).not.toMatch(/CPU|Event loop/);
     expect(await page.title()).toBe('1 compartment needs attention · Bulkheads');
 
     await page.keyboard.press('/');
@@ -83,6 +85,24 @@ describe.skipIf(!available('chromium'))('the admin page in Chromium', { timeout:
     expect(await focusOf(page)).toBe('Resize payments');
     expect(problems).toEqual([]);
     work.finishAll();
+  });
+
+  it('names the compartment that burns the CPU, and advises workers in place of slots', async () => {
+    const { app } = await startApp({
+      options: { eventLoop: true, compartments: { reports: {}, search: {} } },
+      imports: [BulkheadAdminModule.forRoot({ port: 0 })],
+    });
+    const { page, problems } = await open(app.get(BulkheadAdminServer).url!);
+    floodWithCpu(app.get(BulkheadRegistry).get('reports'));
+    const row = rowOf(page, 'reports').first();
+    await textOf(row).toMatch(
+      /Held back for CPU[^]*\d% CPU · [\d.]+ ms a call[^]*event-loop-busy[^]*Use workers/,
+    );
+    await textOf(page.locator('#event-loop')).toMatch(/^Event loop \d+% busy · .* late$/);
+    await textOf(rowOf(page, 'search').first()).toContain('Available');
+    await row.getByRole('button').click();
+    await textOf(page.getByRole('dialog')).toMatch(/% CPU[^]*bound by CPU[^]*worker threads/);
+    expect(problems).toEqual([]);
   });
 
   it('shows the names of tenants, compartments, agents and tools as text', async () => {

@@ -32,6 +32,28 @@ tests:
           - { labels: '{alertname="BulkheadLeaseStoreDown",compartment="sick"}', value: 1 }
           - { labels: '{alertname="BulkheadAgentOverflowing",agent="sick"}', value: 1 }
 
+  - name: Pacing, blocks and unowned work fire only when they last
+    interval: 1m
+    input_series:
+      - { series: 'bulkhead_limit', values: 1+0x20 }
+      - { series: 'bulkhead_cpu_paced{compartment="sick"}', values: 1+0x11 0 1+0x7 }
+      - { series: 'bulkhead_cpu_paced{compartment="burst"}', values: 0+0x12 1 1 1 }
+      - { series: 'bulkhead_cpu_blocks_total{compartment="sick"}', values: 0+1x20 }
+      - { series: 'bulkhead_cpu_blocks_total{compartment="once"}', values: 0+0x10 1+0x9 }
+      - { series: 'bulkhead_event_loop_delay_seconds{instance="sick"}', values: 0.3+0x20 }
+      - { series: 'bulkhead_event_loop_unattributed{instance="sick"}', values: 0.9+0x20 }
+      - { series: 'bulkhead_event_loop_delay_seconds{instance="calm"}', values: 0.002+0x20 }
+      - { series: 'bulkhead_event_loop_unattributed{instance="calm"}', values: 0.7+0x20 }
+      - { series: 'bulkhead_event_loop_delay_seconds{instance="owned"}', values: 0.3+0x20 }
+      - { series: 'bulkhead_event_loop_unattributed{instance="owned"}', values: 0.1+0x20 }
+    promql_expr_test:
+      - expr: count by (alertname, compartment, instance) (ALERTS{alertstate="firing"})
+        eval_time: 15m
+        exp_samples:
+          - { labels: '{alertname="BulkheadCpuBound",compartment="sick"}', value: 1 }
+          - { labels: '{alertname="BulkheadEventLoopBlocked",compartment="sick"}', value: 1 }
+          - { labels: '{alertname="BulkheadEventLoopSlow",instance="sick"}', value: 1 }
+
   - name: A half-open circuit fires only while it refuses calls or opens again
     interval: 30s
     input_series:

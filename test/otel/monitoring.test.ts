@@ -9,6 +9,8 @@ import { BulkheadMetrics } from 'nestjs-bulkhead/otel';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { parse, parseAllDocuments, stringify } from 'yaml';
 import { deferred } from '../support/async.js';
+import { floodWithCpu } from '../support/cpu.js';
+import { eventually } from '../support/nest.js';
 import { available, program } from '../support/servers/index.mjs';
 import { startPrometheus } from './support.js';
 
@@ -32,6 +34,14 @@ async function exercise() {
   const context = new ContextBulkhead({ artifacts, countTokens: (text) => text.length });
   await context.capToolOutput('line\n'.repeat(2000), { tool: 'grep' });
   await context.agent('reviewer', { budgetTokens: 9000 }).add({ role: 'user', content: 'hello' });
+
+  // Real time, so it comes before the clock is faked. A closed registry is read one last time.
+  const watching = new BulkheadRegistry({ eventLoop: true, compartments: { heavy: {} } });
+  new BulkheadMetrics(watching, { meterProvider: prometheus.meterProvider });
+  const stopFlood = floodWithCpu(watching.get('heavy'));
+  await eventually(() => expect(watching.get('heavy').status().cpu).toBeDefined());
+  stopFlood();
+  await watching.close();
 
   vi.useFakeTimers({ toFake: ['performance', 'setTimeout', 'clearTimeout'] });
   onTestFinished(() => void vi.useRealTimers());

@@ -2,7 +2,7 @@
 import { openDialog } from './dialog.js';
 import { age, count, find, joined, keyedList, rate, sum } from './view.js';
 import { setAttribute, setFigure, setLongText, setMeter, setText } from './view.js';
-import { isTroubled, limitNotes, reasonsOf, showTenants, stateOf } from './wording.js';
+import { cpuOf, eventLoopOf, isTroubled, limitNotes, reasonsOf, showTenants, stateOf } from './wording.js';
 
 const CHART = { steps: 60, height: 20, lowestBar: 2 };
 const TENANTS_IN_ROW = 3;
@@ -29,6 +29,8 @@ export function showCompartments(status) {
   find('#no-rows').hidden = visible.size > 0;
   setText(find('#no-rows'), compartments.size ? 'No compartment matches.' : 'There are no compartments yet.');
   showSummary([...compartments]);
+  find('#event-loop').hidden = status.eventLoop === undefined;
+  setText(find('#event-loop'), eventLoopOf(status));
 }
 
 function inTreeOrder(compartments) {
@@ -53,7 +55,7 @@ function visibleNames(compartments) {
 }
 
 function showRow(fields, name, compartment, readOnly) {
-  const { active, limit, parent, partitions, recent } = compartment;
+  const { active, advice, cpu, limit, parent, partitions, recent } = compartment;
   const { tone, label } = stateOf(compartment);
   setAttribute(fields.root, 'data-tone', tone);
   setText(fields.name, name);
@@ -62,6 +64,8 @@ function showRow(fields, name, compartment, readOnly) {
   setMeter(fields.meter, active, limit);
   setText(fields.slots, `${count(active)} / ${count(limit)}`);
   setLongText(fields.notes, limitNotes(compartment));
+  fields.cpu.hidden = cpu === undefined;
+  setLongText(fields.cpu, cpuOf(compartment));
   setFigure(fields.queued, compartment.queued);
   setFigure(fields.oldest, compartment.oldestCallMs, age);
   setFigure(fields.admitted, recent.admittedPerSecond, rate);
@@ -72,7 +76,7 @@ function showRow(fields, name, compartment, readOnly) {
   fields.root.classList.toggle('has-tenants', partitions !== undefined);
   fields.tenantList ??= keyedList(fields.tenants, 'tenant-item');
   showTenants(fields.tenantList, partitions?.slice(0, TENANTS_IN_ROW) ?? []);
-  setFigure(fields.advice, compartment.advice?.maxConcurrentCalls);
+  setFigure(fields.advice, advice?.maxConcurrentCalls, advice?.cpuBound ? () => 'Use workers' : count);
   const action = readOnly ? 'Details' : 'Resize';
   setText(fields.open, action);
   setAttribute(fields.open, 'aria-label', `${action} ${name}`);

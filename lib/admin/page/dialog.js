@@ -1,7 +1,7 @@
 // One compartment in full, and the form that resizes it. A refresh never touches what was typed.
 import { resize } from './api.js';
 import { age, count, fieldsOf, find, joined, keyedList, rate, setText } from './view.js';
-import { limitNotes, reasonsOf, showTenants, stateOf } from './wording.js';
+import { cpuOf, limitNotes, reasonsOf, showTenants, stateOf } from './wording.js';
 
 const NOTICE_MS = 10000;
 
@@ -52,13 +52,15 @@ function show() {
       `${count(totals.cancelled)} cancelled`,
     ]),
   );
+  fields.cpuTitle.hidden = fields.cpu.hidden = latest.eventLoop === undefined;
+  setText(fields.cpu, cpuOf(compartment) || 'Not measured until the event loop is under pressure');
   setText(fields.advice, adviceOf(compartment));
   fields.tenantsTitle.hidden = fields.tenantsEntry.hidden = partitions === undefined;
   showTenants(tenantList, partitions ?? []);
 
   fields.controls.hidden = fields.submit.hidden = latest.readOnly;
   fields.readOnly.hidden = !latest.readOnly;
-  offer(fields.useAdvice, 'Use the advice', advice?.maxConcurrentCalls);
+  offer(fields.useAdvice, 'Use the advice', advice?.cpuBound ? undefined : advice?.maxConcurrentCalls);
   offer(
     fields.useConfigured,
     'As configured',
@@ -69,6 +71,8 @@ function show() {
 
 function adviceOf({ advice }) {
   if (advice === undefined) return 'None until it has seen 100 calls and 10 s of traffic';
+  if (advice.cpuBound)
+    return 'Its calls are bound by CPU, so more slots will not help. Move the work to worker threads';
   const { maxConcurrentCalls, callsPerSecond, holdMs } = advice;
   return `${count(maxConcurrentCalls)} slots, for a normal peak of ${rate(callsPerSecond)} held ${age(holdMs)} each`;
 }

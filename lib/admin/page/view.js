@@ -54,6 +54,7 @@ const short = new Intl.NumberFormat('en', { notation: 'compact', maximumSignific
 
 export const count = (value) => (value < 100000 ? plain : short).format(value);
 export const rate = (value) => `${count(value < 10 ? value : Math.round(value))}/s`;
+export const percent = (part) => (part > 0 && part < 0.005 ? '<1%' : `${Math.round(part * 100)}%`);
 export const sum = (values) => values.reduce((total, value) => total + value, 0);
 export const joined = (parts) => parts.filter(Boolean).join(' · ');
 

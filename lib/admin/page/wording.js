@@ -1,8 +1,8 @@
 // Puts a compartment's status into words, for both its row and its dialog.
-import { age, count, joined, setLongText, setText, sum } from './view.js';
+import { age, count, joined, percent, setLongText, setText, sum } from './view.js';
 
 // The tone 'bad' or 'warn' means that it needs attention.
-export function stateOf({ state, mode, circuit, cluster, maxConcurrentCalls, saturatedForMs, recent }) {
+export function stateOf({ state, mode, circuit, cluster, cpu, maxConcurrentCalls, saturatedForMs, recent }) {
   const refuses = recent.rejectedPerSecond > 0;
   if (state === 'closed') return { tone: 'off', label: 'Closed' };
   if (mode === 'disabled') return { tone: 'off', label: 'Disabled' };
@@ -11,6 +11,7 @@ export function stateOf({ state, mode, circuit, cluster, maxConcurrentCalls, sat
   if (maxConcurrentCalls === 0) return { tone: 'warn', label: 'Paused' };
   if (state === 'circuit-open') return { tone: 'bad', label: 'Circuit open' };
   if (cluster?.store === 'down') return { tone: 'bad', label: 'Lease store down' };
+  if (cpu?.paced) return { tone: 'bad', label: 'Held back for CPU' };
   if (state === 'saturated')
     return {
       tone: 'bad',
@@ -37,6 +38,18 @@ export function limitNotes({
     quotaAvailable !== undefined && `${count(quotaAvailable)} quota left`,
     cluster && `cluster limit ${count(cluster.limit)}`,
   ]);
+}
+
+export function cpuOf({ cpu }) {
+  if (cpu === undefined) return '';
+  const perCall = cpu.msPerCall < 10 ? `${count(cpu.msPerCall)} ms` : age(cpu.msPerCall);
+  return `${percent(cpu.utilization)} CPU · ${perCall} a call`;
+}
+
+export function eventLoopOf({ eventLoop }) {
+  return eventLoop
+    ? `Event loop ${percent(eventLoop.utilization)} busy · ${age(eventLoop.delayMs)} late`
+    : '';
 }
 
 export function reasonsOf({ mode, wouldReject, recent }) {
