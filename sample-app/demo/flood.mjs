@@ -12,7 +12,7 @@ function outcomeOf(status, body) {
   return status < 300 ? 'served' : 'failed';
 }
 
-async function load(url, { method = 'GET', path, body, tenant, connections }, seconds) {
+async function load(url, { method = 'GET', path, body, tenant, connections, pipelining = 1 }, seconds) {
   const counts = { served: 0, fallback: 0, refused: 0, failed: 0 };
   const latencies = [];
   const headers = {
@@ -21,7 +21,15 @@ async function load(url, { method = 'GET', path, body, tenant, connections }, se
   };
   const onResponse = (status, text) => counts[outcomeOf(status, text)]++;
   const requests = [{ method, path, headers, body: body && JSON.stringify(body), onResponse }];
-  const run = autocannon({ url, connections, duration: seconds, timeout: 60, sampleInt: 100, requests });
+  const run = autocannon({
+    url,
+    connections,
+    pipelining,
+    duration: seconds,
+    timeout: 60,
+    sampleInt: 100,
+    requests,
+  });
   run.on('response', (_client, _status, _bytes, milliseconds) => latencies.push(milliseconds));
   counts.failed += (await run).errors;
   latencies.sort((a, b) => a - b);

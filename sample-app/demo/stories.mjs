@@ -31,4 +31,11 @@ export const STORIES = [
     flood: { label: 'payment', method: 'POST', path: '/orders/1/payment', connections: 100 },
     bystanders: [{ label: 'search', path: '/search?q=tea', connections: 5 }],
   },
+  {
+    title: 'A flood of reports burns the CPU of the one thread that all routes share',
+    seconds: 5,
+    // Few connections, since a busy Node accepts only one in each turn of its loop, and the bystanders need theirs.
+    flood: { label: 'daily report', path: '/reports/tomorrow', connections: 4, pipelining: 12 },
+    bystanders: [{ label: 'GET /orders/:id', path: '/orders/1', connections: 2 }],
+  },
 ];

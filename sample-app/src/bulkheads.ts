@@ -29,6 +29,7 @@ function connectToRedis(url: string): RedisLeaseStore {
 export function bulkheadOptions(): BulkheadModuleOptions {
   return {
     enabled: config.bulkheads !== 'off',
+    eventLoop: true,
     defaults: { mode: config.bulkheads === 'observe' ? 'observe' : 'enforce' },
     compartments: {
       'order-store': { maxConcurrentCalls: 200 },

@@ -60,6 +60,25 @@ describe('the sample app', { timeout: 60_000 }, () => {
     expect((await ask('GET /search?q=teapot')).body).toEqual(['teapot']);
   });
 
+  it('holds back a flood of daily reports alone, and names it in health', async () => {
+    const { ask, compartments } = await openShop();
+    const { body: order } = await ask('POST /orders', { body: { item: 'teapot' } });
+    const reports = new Set();
+    let isFlooding = true;
+    const flood = Array.from({ length: 150 }, async () => {
+      // oxlint-disable-next-line no-unmodified-loop-condition -- The test ends the flood below.
+      while (isFlooding)
+        reports.add(await ask('GET /reports/tomorrow').then(({ status, body }) => body?.reason ?? status));
+    });
+    onTestFinished(() => void (isFlooding = false));
+    await eventually(() => expect(reports).toContain('event-loop-busy'));
+    for (let read = 0; read < 5; read++) expect((await ask(`GET /orders/${order.id}`)).status).toBe(200);
+    await eventually(async () => expect((await compartments())['daily-report'].cpu.paced).toBe(true));
+    isFlooding = false;
+    await Promise.all(flood);
+    expect(reports).toContain(200);
+  });
+
   it.skipIf(!available('redis'))(
     'keeps one payment limit over two copies when REDIS_URL is set',
     async () => {
