@@ -14,11 +14,13 @@ import {
   Version,
   VersioningType,
 } from '@nestjs/common';
-import { NestFactory, RouterModule } from '@nestjs/core';
+import { ApplicationConfig, NestFactory, RouterModule } from '@nestjs/core';
 import { FastifyAdapter } from '@nestjs/platform-fastify';
 import { Bulkhead, BulkheadFullException, BulkheadModule, BulkheadRegistry } from 'nestjs-bulkhead';
 import { describe, expect, it, onTestFinished } from 'vitest';
+import { floodWithCpu } from '../support/cpu.js';
 import { eventually, PLATFORMS, startApp, Work, type Setup } from '../support/nest.js';
+import { testOnlyIf } from '../support/only-if.js';
 
 const MIB = 2 ** 20;
 const FULL = { name: 'full', maxConcurrentCalls: 0 };
@@ -168,6 +170,27 @@ describe.each(PLATFORMS)('refuseBeforeBody on %s', (platform) => {
     expect([await first, await second]).toEqual([201, 201]);
   });
 
+  it('refuses for a paced route, and not for its neighbour', async () => {
+    @Controller()
+    class Reports {
+      @Post('heavy')
+      heavy() {}
+
+      @Post('cheap')
+      cheap() {}
+    }
+    const { app, send, outcome } = await start({
+      controllers: [Reports],
+      options: { eventLoop: true, endpoints: { '*': {} } },
+    });
+    floodWithCpu(app.get(BulkheadRegistry).get('POST /heavy'));
+    await eventually(async () => {
+      const { body } = await send('POST /heavy', { body: {} });
+      expect([body.reason, body.compartment]).toEqual(['event-loop-busy', undefined]);
+    });
+    expect(await outcome('POST /cheap')).toBe(201);
+  });
+
   it('gives a fallback its arguments', async () => {
     @Controller()
     class WithFallback {
@@ -304,10 +327,10 @@ describe.each(PLATFORMS)('refuseBeforeBody on %s', (platform) => {
       expect(isExpress ? [201] : [404, 500]).toContain(other);
     });
 
-    it('when Nest 12 registers routes late, to sort them', async ({ skip }) => {
+    const canSort = 'setRouteResolutionStrategy' in ApplicationConfig.prototype;
+    testOnlyIf(canSort)('when Nest 12 registers routes late, to sort them', async () => {
       const { outcome } = await start({
         configure: (app: any) => {
-          if (!app.config.setRouteResolutionStrategy) skip();
           app.config.setRouteResolutionStrategy('specificity');
           app.config.setRouteConflictPolicy({ duplicate: 'warn' });
         },
@@ -359,7 +382,7 @@ describe.each(PLATFORMS)('refuseBeforeBody on %s', (platform) => {
     },
   );
 
-  it.runIf(platform === 'fastify')(
+  testOnlyIf(platform === 'fastify')(
     'stops reading a body that never ends, and hangs up',
     { timeout: 20_000 },
     async () => {
@@ -374,7 +397,9 @@ describe.each(PLATFORMS)('refuseBeforeBody on %s', (platform) => {
     },
   );
 
-  describe.runIf(platform === 'express')('with what only Express has', () => {
+  if (platform !== 'express') return;
+
+  describe('with what only Express has', () => {
     it('leaves alone a route that is not Nest’s, behind the parser', async () => {
       const { outcome } = await start({
         configure: (app: any) => {
