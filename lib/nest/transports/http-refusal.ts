@@ -1,12 +1,11 @@
 import type { ServerResponse } from 'node:http';
 import onHeaders from 'on-headers';
+import { forbidStoring } from '../runtime/fallback-answers.js';
 import { cut, hasEnded, rawOf, type Response } from './http-response.js';
 import type { BulkheadError } from './transport.js';
 
 const ENCODING_HEADERS = ['content-encoding', 'content-length', 'content-range', 'etag', 'last-modified'];
 const TYPE_HEADERS = ['content-type', 'content-disposition', 'content-language'];
-/** Some caches obey these ahead of `Cache-Control`. */
-const CACHE_HEADER = /^(expires|x-accel-expires|surrogate-control|.+-cache-control)$/;
 
 interface Refused {
   error: BulkheadError;
@@ -78,8 +77,7 @@ function removeHeaders(response: Response, names: string[]): void {
 function setRefusalHeaders(raw: ServerResponse): void {
   const error = refused.get(raw)?.error;
   if (error === undefined) return;
-  for (const name of raw.getHeaderNames()) if (CACHE_HEADER.test(name)) raw.removeHeader(name);
-  raw.setHeader('Cache-Control', 'no-store');
+  forbidStoring(raw);
   const canRetry = error.code === 'BULKHEAD_FULL' && error.reason !== 'too-large';
   if (canRetry && raw.statusCode >= 400 && !raw.hasHeader('retry-after'))
     raw.setHeader('Retry-After', Math.max(1, Math.ceil(error.retryAfterMs / 1000)));
