@@ -36,6 +36,9 @@ export const STORIES = [
     seconds: 5,
     // Few connections, since a busy Node accepts only one in each turn of its loop, and the bystanders need theirs.
     flood: { label: 'daily report', path: '/reports/tomorrow', connections: 4, pipelining: 12 },
-    bystanders: [{ label: 'GET /orders/:id', path: '/orders/1', connections: 2 }],
+    bystanders: [
+      { label: 'GET /health', path: '/health', connections: 1 },
+      { label: 'GET /orders/:id', path: '/orders/1', connections: 1 },
+    ],
   },
 ];
