@@ -46,8 +46,8 @@ export function takePermit(
 }
 
 /**
- * Why a request would be refused now, or is paced and would wait too long. It takes nothing. With `isClassified` it
- * answers only if no tenant, priority or cost could change that.
+ * Why a request would be refused now, or is paced and would wait too long. It takes no slot, but ask only once for
+ * each request. With `isClassified` it answers only if no tenant, priority or cost could change that.
  */
 export function certainRefusal({ node }: Compartment, isClassified: boolean): RejectionReason | undefined {
   return (isClassified ? refusalOfAnyRequest(node) : refusalOfPlainRequest(node))?.reason;

@@ -16,16 +16,15 @@ const REQUEST: NestedCall = { ...PLAIN_CALL, isRequest: true };
 const BEST_REQUEST: NestedCall = { ...REQUEST, priorityIndex: CRITICAL, cost: 0 };
 
 export function refusalOfPlainRequest(node: CompartmentNode): Block | undefined {
-  const { queue, cpu, limits } = node;
-  const call = { ...REQUEST, cpuFlow: cpu?.flowOf(REQUEST, undefined) };
+  const { queue, limits } = node;
   if (queue.isWaitedFor) queue.catchUp();
-  const block = node.blockOf(call);
-  if (block === undefined) return undefined;
-  const waitMs = limits.own
-    .find((limit) => limit instanceof Pacer)
-    ?.expectedWaitMs(call, queue.waiters.bounded);
-  const isTooLong = (waitMs ?? 0) > queue.policy.maxWaitMs(call);
-  return queue.waiters.refusalOf(call, block) ?? (isTooLong ? EVENT_LOOP_BUSY : undefined);
+  // With no flow, pacing lets it through here, and is asked below.
+  const block = node.blockOf(REQUEST);
+  const refusal = block && queue.waiters.refusalOf(REQUEST, block);
+  const pacer = limits.own.find((limit) => limit instanceof Pacer);
+  if (refusal !== undefined || pacer === undefined) return refusal;
+  const waitMs = node.settings.maxQueuedCalls > 0 ? queue.policy.maxWaitMs(REQUEST) : 0;
+  return pacer.expectsInTime(REQUEST, queue.waiters.bounded, waitMs) ? undefined : EVENT_LOOP_BUSY;
 }
 
 export function refusalOfAnyRequest(node: CompartmentNode): Block | undefined {

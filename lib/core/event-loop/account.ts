@@ -8,6 +8,8 @@ const MAX_FLOWS = 5000;
 const FORGOTTEN_BELOW_MS = 0.01;
 /** A call counts toward `msPerCall` when it ends, since its CPU may come last, or else at this age. */
 const COUNTED_AFTER_MS = 5000;
+/** A tenth as fast as usage. */
+const REFUSAL_COST_FADING = 0.1;
 const ESTIMATE_OVER_MS = 1000;
 
 /** One call, or one HTTP request, with all that runs because of it. */
@@ -52,7 +54,9 @@ export class CpuAccount {
   overhead = 0;
   /** Since the start: calls whose work began, their time, and that of the other requests. */
   readonly totals = { starts: 0, workMs: 0, overheadMs: 0 };
-  /** As seen while it was paced. */
+  /** Its requests can be refused before their bodies are parsed. */
+  refusesUnread = false;
+  /** As seen while it was paced. It fades, so that pacing is tried again. */
   msPerRefusal = 0;
   /** Calls made while measuring, refused ones included. */
   arrivals = 0;
@@ -121,6 +125,7 @@ export class CpuAccount {
     this.usedMs *= kept;
     this.overheadMs *= kept;
     this.heaviestFlowMs *= kept;
+    this.msPerRefusal *= kept ** REFUSAL_COST_FADING;
     this.cost.age(kept);
     for (const flow of this.flows.values()) {
       flow.cost.age(kept);

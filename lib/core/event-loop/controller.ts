@@ -17,7 +17,8 @@ export interface LoopSample {
 const MEMORY_MS = 500;
 /** Compartments that together use less of the loop than this are never paced, whatever else fills it. */
 const MIN_CAPACITY = 0.7;
-const CAPACITY_STEP = 0.01;
+/** Steps of the capacity for each sample. */
+const STEP = { withRoom: 0.01, full: -0.005, late: -0.03 };
 /** The loop is left a little idle, or the order of its callbacks would decide who gets it, and not the pace. */
 const TARGET_UTILIZATION = 0.98;
 const FULL_UTILIZATION = 0.9;
@@ -138,7 +139,7 @@ export class Controller {
     // While calls that it has started fill the loop, new ones cannot even arrive.
     const isCatchingUp = this.overload.samples > 0 && account.utilization > account.pace!;
     const refused = arrivals - (account.host.admitted() - review.admitted);
-    if (refused >= MIN_REFUSALS_JUDGED)
+    if (refused >= MIN_REFUSALS_JUDGED && !account.refusesUnread)
       account.msPerRefusal = (account.totals.overheadMs - review.overheadMs) / refused;
     if ((hasBacklog || isCatchingUp || demand > account.pace!) && this.isWorthPacing(account))
       return this.beginReview(account, time);
@@ -163,9 +164,9 @@ export class Controller {
     let oneCallEachMs = 0;
     for (const { cost } of this.paced.keys()) oneCallEachMs += cost.msPerCall!;
     const isLate = Math.max(delayMs, acceptingMs) > Math.max(maxDelay * 0.75, oneCallEachMs + maxDelay / 4);
-    const steps = !this.isPacing || utilization < TARGET_UTILIZATION ? 1 : isLate ? -3 : -0.5;
-    const capacity = this.capacity + steps * CAPACITY_STEP;
-    this.capacity = Math.min(1, Math.max(MIN_CAPACITY, capacity));
+    const stepDown = isLate ? STEP.late : STEP.full;
+    const step = utilization < TARGET_UTILIZATION || !this.isPacing ? STEP.withRoom : stepDown;
+    this.capacity = Math.min(1, Math.max(MIN_CAPACITY, this.capacity + step));
   }
 }
 

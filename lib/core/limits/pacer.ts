@@ -15,6 +15,7 @@ const TURN_PART = 0.1;
 const CATCH_UP_PART = 0.5;
 /** A waiter lets the loop turn this many more times, since Node accepts only one connection in each turn. */
 const EXTRA_TURNS = 4;
+const FLOOD_MS = 500;
 /** The lightest of this many tenants is woken, so that a wake takes constant time. */
 const TENANTS_COMPARED = 32;
 
@@ -37,6 +38,7 @@ export class Pacer implements Limit {
   /** Tenants that may have a waiter to wake, each with its lightest flow. */
   private readonly held = new Map<string | undefined, CpuFlow>();
   private readonly timer = new Timer(() => this.catchUp());
+  private readonly unread = { nextAt: -Infinity, refusedAt: -Infinity, passes: 0 };
   private isWaking = false;
 
   constructor(
@@ -57,8 +59,9 @@ export class Pacer implements Limit {
     return EVENT_LOOP_BUSY;
   }
 
-  take({ cpuFlow }: Call): void {
+  take({ cpuFlow, isRequest }: Call): void {
     if (!this.paces(cpuFlow)) return;
+    if (isRequest && this.unread.passes > 0) this.unread.passes--;
     const time = now();
     const gapMs = this.gapMs(cpuFlow);
     const startAt = Math.max(this.nextStartAt, time - this.account.host.maxDelay() * CATCH_UP_PART);
@@ -69,13 +72,33 @@ export class Pacer implements Limit {
     (this.turn ??= { startedAt: time, starts, workMs, taken: 0 }).taken++;
   }
 
-  msUntilRoom({ cpuFlow, priorityIndex }: Call): number {
-    return priorityIndex !== CRITICAL && this.paces(cpuFlow) ? this.waitMs(cpuFlow) : 0;
+  msUntilRoom({ cpuFlow, priorityIndex, isRequest }: Call): number {
+    const passes = priorityIndex === CRITICAL || (isRequest && this.unread.passes > 0);
+    return !passes && this.paces(cpuFlow) ? this.waitMs(cpuFlow) : 0;
   }
 
-  /** How long a call would wait behind this many others. */
-  expectedWaitMs(call: Call, waiters: number): number {
-    return this.paces(call.cpuFlow) ? this.msUntilRoom(call) + waiters * this.gapMs(call.cpuFlow) : 0;
+  /**
+   * Whether a request whose body is unread can expect to start in time. Those that pass are not waiters until they have
+   * been parsed, which is often their whole cost, so they are counted here at the same pace.
+   */
+  expectsInTime(call: Call, waiters: number, maxWaitMs: number): boolean {
+    this.account.refusesUnread = true;
+    if (this.account.pace === undefined) return true;
+    const { unread } = this;
+    const time = now();
+    const gapMs = this.gapMs(this.account.flowOf(call, undefined));
+    const isFlood = time - unread.refusedAt < FLOOD_MS;
+    // A flood leaves room in the queue for those that are still being read, or they would be parsed only to expire.
+    if (unread.nextAt - time > maxWaitMs || waiters * gapMs > (isFlood ? maxWaitMs / 2 : maxWaitMs)) {
+      unread.refusedAt = time;
+      return false;
+    }
+    // In a flood, a pause of the loop must not let a whole queue of them pass together.
+    const earliest = isFlood ? time + maxWaitMs : time;
+    unread.nextAt = Math.max(unread.nextAt, earliest - this.account.host.maxDelay() * CATCH_UP_PART) + gapMs;
+    // One that cannot wait has had its turn now. To refuse it again would waste its parsing.
+    if (maxWaitMs === 0) unread.passes = Math.min(unread.passes + 1, LEAD_CALLS);
+    return true;
   }
 
   catchUp(): void {

@@ -1,6 +1,8 @@
+import { AsyncResource } from 'node:async_hooks';
+import { EventEmitter } from 'node:events';
 import type { CallOptions, Compartment, CompartmentOptions } from 'nestjs-bulkhead';
 import { describe, expect, test, vi } from 'vitest';
-import { certainRefusal, Job, refuseUnread } from '../../../lib/core/extension.js';
+import { certainRefusal, Job, refuseUnread, takePermit, watchServer } from '../../../lib/core/extension.js';
 import { eventsOf, useLog } from '../support.js';
 import { loop, useSimulatedLoop, type Traffic } from './simulated-loop.js';
 
@@ -226,6 +228,35 @@ test('a paced request that would wait too long is known before its body is read,
   expect(late).toBeLessThan(early / 10);
   expect(coreOf(flood, 5)).toBeGreaterThan(0.75);
 });
+
+test.each([0, 250])(
+  'bodies that are slow to arrive and to parse are paced unread, with maxWaitDuration %i',
+  async (wait) => {
+    const { heavy, cheap, registry } = setUp({ heavy: {} }, wait);
+    const server = new EventEmitter();
+    watchServer(registry, server);
+    const handle = async () => {
+      const reason = certainRefusal(heavy, false);
+      if (reason !== undefined) throw refuseUnread(heavy, reason);
+      await loop.sleep(20);
+      loop.burn(10);
+      const permit = await takePermit(heavy, undefined, { isRequest: true });
+      permit.enclose(() => permit.release());
+    };
+    const flood = loop.offer(300, 6000, () =>
+      new AsyncResource('Request').runInAsyncScope(() => {
+        const response = { writableEnded: false };
+        server.emit('request', {}, response);
+        return handle().finally(() => (response.writableEnded = true));
+      }),
+    );
+    await loop.run(2500);
+    const light = offer(cheap, 100, 0.2);
+    await measure(flood);
+    expect(light.p99()).toBeLessThan(30);
+    expect(coreOf(flood, 10)).toBeGreaterThan(0.7);
+  },
+);
 
 describe('a block of over 100 ms', () => {
   async function blocksAfter(block: (heavy: Compartment) => unknown) {
