@@ -69,16 +69,16 @@ function describe({ route, tenant, quiet, served, refused, p99Ms, onsetMs, core 
 
 async function calm(platforms) {
   const server = new URL('http/server.mjs', import.meta.url);
-  // In processes of their own, or what `eventLoop` costs the whole process would count on both sides.
   for (const platform of platforms) {
-    const cpu = await interleave(['guarded', 'eventLoop'], (variant) =>
-      serverCpu(server, [platform, variant]),
-    );
-    const of = (variant) => cpu[variant].map((figures) => figures[variant]);
+    const { [platform]: samples } = await interleave([platform], () => serverCpu(server, [platform, 'calm']));
+    const of = (variant) => samples.map((figures) => figures[variant]);
     report(`${platform}: calm route with eventLoop / without`, ratio(of('eventLoop'), of('guarded')), {
       atMost: 1.02,
     });
   }
+  // Both routes share a process, so the ratio leaves out the monitor's timer.
+  const core = await sample(new URL('event-loop/idle.mjs', import.meta.url));
+  console.log(`  the monitor of an idle process: ${(core * 100).toFixed(2)}% of a core`);
 }
 
 async function queueOrder() {

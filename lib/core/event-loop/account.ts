@@ -49,6 +49,8 @@ export interface AccountHost {
 export class CpuAccount {
   /** The fraction of the loop that its calls are paced to. Undefined while they are not. */
   pace: number | undefined;
+  /** The `pace` that it returns to once the loop has caught up. */
+  part = 1;
   /** Recent fractions of the loop: in all, and for requests whose work has not started, most of them refused. */
   utilization = 0;
   overhead = 0;

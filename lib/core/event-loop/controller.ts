@@ -91,15 +91,15 @@ export class Controller {
     const level = fairLevel(this.capacity, accounts, (account) =>
       this.paced.has(account) ? Infinity : account.utilization,
     );
-    for (const account of this.paced.keys())
-      account.pace = this.paceOf(account, level * account.host.share());
+    for (const account of this.paced.keys()) this.setPace(account, level * account.host.share());
   }
 
-  private paceOf({ utilization, overhead }: CpuAccount, part: number): number {
-    const pace = Math.max(part - overhead, part * MIN_SERVED);
+  private setPace(account: CpuAccount, fairPart: number): void {
+    const { utilization, overhead } = account;
+    const part = (account.part = Math.max(fairPart - overhead, fairPart * MIN_SERVED));
     // Calls that were started earlier may still fill the loop, so fewer start until those are done.
-    const excess = this.overload.samples > 1 ? Math.max(0, utilization - overhead - pace) : 0;
-    return Math.max(pace - excess * EXCESS_WEIGHT, pace * MIN_PACE);
+    const excess = this.overload.samples > 1 ? Math.max(0, utilization - overhead - part) : 0;
+    account.pace = Math.max(part - excess * EXCESS_WEIGHT, part * MIN_PACE);
   }
 
   private findHeavy(accounts: readonly CpuAccount[], delayMs: number): CpuAccount[] {

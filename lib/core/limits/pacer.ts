@@ -1,3 +1,4 @@
+import type { Settings } from '../config/settings.js';
 import type { CpuAccount } from '../event-loop/account.js';
 import { CRITICAL, type Call } from '../model/call.js';
 import type { CpuFlow } from '../model/cpu-flow.js';
@@ -22,7 +23,7 @@ const TENANTS_COMPARED = 32;
 export const pacerKind: LimitKind = {
   reasons: ['event-loop-busy'],
   appliesTo: (_settings, { cpu }) => cpu !== undefined,
-  create: (_settings, host) => new Pacer(host.cpu!, host),
+  create: (settings, host) => new Pacer(host.cpu!, host, settings),
 };
 
 /**
@@ -44,9 +45,12 @@ export class Pacer implements Limit {
   constructor(
     private readonly account: CpuAccount,
     private readonly host: LimitHost,
+    private settings: Settings,
   ) {}
 
-  configure(): void {}
+  configure(settings: Settings): void {
+    this.settings = settings;
+  }
 
   check(call: Call): Block | undefined {
     const waitMs = this.msUntilRoom(call);
@@ -99,6 +103,17 @@ export class Pacer implements Limit {
     // One that cannot wait has had its turn now. To refuse it again would waste its parsing.
     if (maxWaitMs === 0) unread.passes = Math.min(unread.passes + 1, LEAD_CALLS);
     return true;
+  }
+
+  countWaiter({ cpuFlow, waiting }: Call, change: 1 | -1): void {
+    if (waiting === 'bounded' && cpuFlow?.account === this.account) cpuFlow.waiters += change;
+  }
+
+  /** A call that cannot have its turn in time is refused at once, which costs the loop less than a wait does. */
+  queueShare({ cpuFlow, priorityIndex }: Call): 'open' | 'none' {
+    const { queueOrder, maxWaitDuration } = this.settings;
+    if (!this.paces(cpuFlow) || priorityIndex === CRITICAL || queueOrder !== 'fifo') return 'open';
+    return cpuFlow.waiters * this.costMs(cpuFlow) > maxWaitDuration * this.account.part ? 'none' : 'open';
   }
 
   catchUp(): void {

@@ -4,8 +4,8 @@ import { Pool } from 'undici';
 import { percentile } from '../harness.mjs';
 import { jsonBody } from './work.mjs';
 
-/** The start of a flood is reported apart, since any guard needs time to notice it. */
-const ONSET_MS = 1500;
+/** The start of a flood is reported apart, since any guard needs time to notice it, and V8 to compile its refusals. */
+const ONSET_MS = 4000;
 const MEASURED_MS = 3000;
 const IN_TIME_MS = 1000;
 const MAX_CONNECTIONS = 400;
@@ -82,7 +82,8 @@ export async function offerLoad(port, specs, onStart) {
     onStart();
     const start = performance.now();
     await Promise.all(streams.map((stream) => stream.run(start)));
-    await sleep(IN_TIME_MS);
+    const isAnswered = ({ answers }) => answers.every(({ latency }) => latency < Infinity);
+    for (let ms = 0; ms < IN_TIME_MS && !streams.every(isAnswered); ms += 50) await sleep(50);
     return streams.map(({ figures }) => figures);
   } finally {
     await Promise.all(streams.map(({ pool }) => pool.destroy()));

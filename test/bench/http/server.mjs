@@ -39,8 +39,9 @@ const VARIANTS = {
 };
 
 const ports = {};
-const [platform, only] = process.argv.slice(2);
-const all = only ? { [only]: { ...VARIANTS.guarded, eventLoop: only === 'eventLoop' } } : VARIANTS;
+const [platform, comparison] = process.argv.slice(2);
+const { guarded } = VARIANTS;
+const all = comparison === 'calm' ? { guarded, eventLoop: { ...guarded, eventLoop: true } } : VARIANTS;
 for (const [name, variant] of Object.entries(all)) ports[name] = await listen(platform, variant);
 process.on('message', () => process.send(process.cpuUsage()));
 process.on('disconnect', () => process.exit());
