@@ -110,9 +110,11 @@ export class Pacer implements Limit {
   }
 
   /** A call that cannot have its turn in time is refused at once, which costs the loop less than a wait does. */
-  queueShare({ cpuFlow, priorityIndex }: Call): 'open' | 'none' {
+  queueShare({ cpuFlow, priorityIndex, isRequest }: Call): 'open' | 'none' {
     const { queueOrder, maxWaitDuration } = this.settings;
     if (!this.paces(cpuFlow) || priorityIndex === CRITICAL || queueOrder !== 'fifo') return 'open';
+    // `expectsInTime` has judged it before its body was parsed.
+    if (isRequest && this.account.refusesUnread) return 'open';
     return cpuFlow.waiters * this.costMs(cpuFlow) > maxWaitDuration * this.account.part ? 'none' : 'open';
   }
 
@@ -183,7 +185,8 @@ export class Pacer implements Limit {
     const { host, totals } = this.account;
     // Not while its earlier calls run in those turns, or it would lose its part to them.
     const isOthersTurn = totals.workMs - workMs < host.maxDelay() * TURN_PART;
-    if (turns < EXTRA_TURNS && isOthersTurn && host.hasWaiters())
+    const isUsedUp = workMs - this.turn!.workMs >= host.maxDelay() * TURN_PART;
+    if (turns < EXTRA_TURNS && isUsedUp && isOthersTurn && host.hasWaiters())
       return void setImmediate(this.endTurn, turns + 1, workMs);
     this.turn = undefined;
     this.catchUp();
