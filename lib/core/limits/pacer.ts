@@ -66,6 +66,10 @@ export class Pacer implements Limit {
   take({ cpuFlow, isRequest }: Call): void {
     if (!this.paces(cpuFlow)) return;
     if (isRequest && this.unread.passes > 0) this.unread.passes--;
+    else this.countStart(cpuFlow);
+  }
+
+  private countStart(cpuFlow: CpuFlow): void {
     const time = now();
     const gapMs = this.gapMs(cpuFlow);
     const startAt = Math.max(this.nextStartAt, time - this.account.host.maxDelay() * CATCH_UP_PART);
@@ -90,18 +94,22 @@ export class Pacer implements Limit {
     if (this.account.pace === undefined) return true;
     const { unread } = this;
     const time = now();
-    const gapMs = this.gapMs(this.account.flowOf(call, undefined));
+    const flow = this.account.flowOf(call, undefined);
+    const gapMs = this.gapMs(flow);
+    const waitMs = this.waitMs(flow) + waiters * gapMs;
     const isFlood = time - unread.refusedAt < FLOOD_MS;
     // A flood leaves room in the queue for those that are still being read, or they would be parsed only to expire.
-    if (unread.nextAt - time > maxWaitMs || waiters * gapMs > (isFlood ? maxWaitMs / 2 : maxWaitMs)) {
+    if (unread.nextAt - time > maxWaitMs || waitMs > (isFlood ? maxWaitMs / 2 : maxWaitMs)) {
       unread.refusedAt = time;
       return false;
     }
     // In a flood, a pause of the loop must not let a whole queue of them pass together.
     const earliest = isFlood ? time + maxWaitMs : time;
     unread.nextAt = Math.max(unread.nextAt, earliest - this.account.host.maxDelay() * CATCH_UP_PART) + gapMs;
-    // One that cannot wait has had its turn now. To refuse it again would waste its parsing.
-    if (maxWaitMs === 0) unread.passes = Math.min(unread.passes + 1, LEAD_CALLS);
+    if (maxWaitMs > 0) return true;
+    // One that cannot wait has its turn now. To refuse it later would waste its parsing.
+    unread.passes = Math.min(unread.passes + 1, LEAD_CALLS);
+    this.countStart(flow);
     return true;
   }
 
