@@ -47,7 +47,9 @@ export class BulkheadInterceptor implements NestInterceptor {
         // A fallback needs the method's arguments, so for one the refusal travels on through the pipes.
         if (result instanceof Refusal && result.fallback === undefined) {
           caller.onRefusal?.();
-          return subscriber.error(invocation.forCaller(result.error));
+          if (!caller.takesNoError) return subscriber.error(invocation.forCaller(result.error));
+          subscriber.next(undefined);
+          return subscriber.complete();
         }
         const admission = new InterceptedCall(plan, context, caller, result);
         const remove = runtime.earlyAdmissions.add(admission);

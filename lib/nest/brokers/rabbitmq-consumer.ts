@@ -26,7 +26,7 @@ export class RabbitConsumer implements Acks {
   private readonly intake = new Intake();
   private readonly received = new WeakSet<Message>();
   private readonly original: Pick<Channel, 'ack' | 'nack' | 'prefetch' | 'consume'>;
-  private consumerTag: string | undefined;
+  private consumer: Promise<{ consumerTag?: string }> | undefined;
   private isStopped = false;
   private isClosed = false;
 
@@ -58,13 +58,11 @@ export class RabbitConsumer implements Acks {
       this.areAutomatic = options.noAck === true;
       // A queue that goes with its consumer keeps nothing for later, so its events are better off in memory.
       const noAck = this.areAutomatic && !this.queueOutlivesUs;
-      const consumer = await channel.consume(
+      return (this.consumer = channel.consume(
         queue,
         noAck ? onMessage : (message) => this.receive(message, onMessage),
         { ...options, noAck, arguments: { ...ACK_TIMEOUT, ...options.arguments } },
-      );
-      this.consumerTag = consumer.consumerTag;
-      return consumer;
+      ));
     };
   }
 
@@ -97,7 +95,9 @@ export class RabbitConsumer implements Acks {
   async stop(): Promise<void> {
     this.isStopped = true;
     this.intake.close();
-    if (this.consumerTag !== undefined) await this.channel.cancel(this.consumerTag);
+    // Nest 11 does not wait for its consumer, so it may still be starting.
+    const { consumerTag } = (await this.consumer) ?? {};
+    if (consumerTag !== undefined) await this.channel.cancel(consumerTag);
   }
 
   isUnsettled(tag: number): boolean {

@@ -50,6 +50,7 @@ export class Invocation {
 
   /** Returns what the fallback returns. With no fallback, throws. */
   callFallback({ fallback, fallbackStatus, error, classified }: Refusal): unknown {
+    if (fallback === undefined && this.caller?.takesNoError) return undefined;
     if (fallback === undefined) throw this.forCaller(error);
     const { plan, instance, caller } = this;
     const args = [...this.args];

@@ -86,14 +86,28 @@ export class GrpcCaller extends RpcCaller {
   /** A `@GrpcStreamCall` only sets up listeners, and its work lasts as long as the call. */
   continuesIn(_value: unknown, done: () => void): boolean {
     const { call } = this;
-    if (this.execution.getArgByIndex(0) !== call || call.cancelled) return false;
+    if (!this.answersItself || call.cancelled) return false;
     // Listeners that abort the permit's signal go first, since the release removes them.
     call.once('cancelled', () => queueMicrotask(done));
     return true;
   }
 
   onTimeout(returned: boolean, error: BulkheadError): void {
-    if (!returned || this.call.cancelled) return;
+    if (returned) this.endWith(error);
+  }
+
+  /** A `@GrpcStreamCall` is given the call itself, and answers through it. */
+  get answersItself(): boolean {
+    return this.execution.getArgByIndex(0) === this.call;
+  }
+
+  /** Early versions of Nest 11 leave the error of a `@GrpcStreamCall` unhandled, which ends the process. */
+  get takesNoError(): boolean {
+    return this.answersItself && this.call.cancelled;
+  }
+
+  endWith(error: BulkheadError): void {
+    if (this.call.cancelled) return;
     const callback: unknown = this.execution.getArgByIndex(1);
     if (typeof callback === 'function') callback(this.fail(error));
     else this.call.emit('error', this.fail(error));

@@ -1,5 +1,5 @@
 import type { ExecutionContext } from '@nestjs/common';
-import { throwError } from 'rxjs';
+import { of, throwError } from 'rxjs';
 import { methodsOf } from '../reflection.js';
 import { GrpcCaller, grpcCallIn } from './grpc.js';
 import { MessageCaller } from './message-caller.js';
@@ -39,7 +39,10 @@ export const rpc: Transport = {
   callerOf,
 
   answer(error, context) {
-    const reply = callerOf(context, keyOf(context)).fail(error);
+    const caller = callerOf(context, keyOf(context));
+    // Early versions of Nest 11 leave such a handler's error unhandled, which ends the process.
+    if (caller instanceof GrpcCaller && caller.answersItself) return of(caller.endWith(error));
+    const reply = caller.fail(error);
     return throwError(() => reply);
   },
 };

@@ -14,6 +14,8 @@ export type BulkheadError = BulkheadFullException | BulkheadTimeoutException | I
 export interface Caller {
   /** Aborts when nobody is left to take the answer. */
   readonly cancellation: Cancellation | undefined;
+  /** It has left, and the call must end without an error. */
+  readonly takesNoError?: boolean;
   /** Nobody waits for an answer. */
   readonly isEvent?: boolean;
   /** The event, job or query that the call belongs to. */
