@@ -176,3 +176,19 @@ describe('reentrant', () => {
     expect([server, a, b].map((compartment) => compartment.status().active)).toEqual([0, 0, 0]);
   });
 });
+
+test("a light waiter takes its reservation once its tenant's heavy one is blocked through another branch", async () => {
+  const wait = { maxWaitDuration: '1m' };
+  const { middle, reserving, other } = family({
+    top: { partitions: { maxConcurrentCalls: 2, maxQueuedCalls: 9 } },
+    middle: { ...wait, parent: 'top', maxConcurrentCalls: 2 },
+    reserving: { ...wait, parent: 'middle', reservedCalls: 1 },
+    other: { ...wait, parent: 'top' },
+  });
+  holdMany(2, middle, { partition: 'b' });
+  hold(reserving, { partition: 'a', weight: 2 });
+  const light = hold(reserving, { partition: 'a', priority: 'low' });
+  expect(await states(light)).toEqual(['waiting']);
+  hold(other, { partition: 'a' });
+  expect(await states(light)).toEqual(['running']);
+});

@@ -3,6 +3,12 @@ import { List, type Linked } from '../util/list.js';
 import { ParkedTenants } from './parked-tenants.js';
 import type { QueuePolicy, Rotation } from './policy.js';
 
+const ANY_TENANT = { partition: Symbol('any tenant') };
+
+interface Watched {
+  readonly partition: string | undefined | symbol;
+}
+
 /** What a queue needs to know of a waiter. */
 export interface Queued<Self extends Queued<Self>> extends Linked<Self> {
   readonly call: Call;
@@ -17,7 +23,7 @@ export interface QueueHost<Waiter extends Queued<Waiter>> {
   readonly hasTenantLimits: boolean;
   /** No call at all could get a slot here. */
   readonly isFull: boolean;
-  readonly reservingChildren: Iterable<QueueHost<Waiter>>;
+  readonly reservingChildren: ReadonlySet<QueueHost<Waiter>>;
   /** Whether a limit of the call's tenant in this compartment blocks it. */
   blocksTenant(call: Call): boolean;
   /** Whether a waiter of this compartment fits the shared limits of the one at `depth`: itself or an ancestor. */
@@ -100,8 +106,8 @@ export class FairQueue<Waiter extends Queued<Waiter>> {
   private readonly tenants = PRIORITIES.map(() => new Map<string | undefined, TenantQueue<Waiter>>());
   private readonly entries: Flow<Waiter>[] = PRIORITIES.map((_, index) => new ChildEntry(this, index));
   /** Queues below, by the tenant whose waiter holds them up there. See `watchTenant`. */
-  private readonly heldUp = new Map<string | undefined, Set<FairQueue<Waiter>>>();
-  private heldUpBy: { partition: string | undefined } | undefined;
+  private readonly heldUp = new Map<Watched['partition'], Set<FairQueue<Waiter>>>();
+  private heldUpBy: Watched | undefined;
 
   constructor(
     readonly host: QueueHost<Waiter>,
@@ -179,7 +185,8 @@ export class FairQueue<Waiter extends Queued<Waiter>> {
 
   /** A limit of this tenant has changed in this compartment. */
   wakeTenant(partition: string | undefined, keepsTurn: boolean): void {
-    this.heldUp.get(partition)?.forEach((queue) => queue.rejoinParent());
+    for (const key of [partition, ANY_TENANT.partition])
+      this.heldUp.get(key)?.forEach((queue) => queue.rejoinParent());
     this.parked.wake(partition, (waiters) => this.unpark(waiters, keepsTurn));
   }
 
@@ -212,10 +219,13 @@ export class FairQueue<Waiter extends Queued<Waiter>> {
   offer(): Waiter | undefined {
     const turn = this.turn();
     if (turn === undefined || this.fits(turn)) return turn;
-    if (this.parent !== undefined) this.watchTenant(this.host.isFull ? undefined : turn.call);
+    const { isFull, reservingChildren } = this.host;
+    // Any tenant's waiter may be the one that holds up a child which could pass by its reservation.
+    const watched = reservingChildren.size > 0 ? ANY_TENANT : turn.call;
+    if (this.parent !== undefined) this.watchTenant(isFull ? undefined : watched);
     // It holds the others back, or light calls would starve a heavy one. Only reservations go past it.
     let best: Waiter | undefined;
-    for (const child of this.host.reservingChildren) {
+    for (const child of reservingChildren) {
       const waiter = child.fitsReservation(1) ? child.queueAt(this.key).offer() : undefined;
       if (
         waiter === undefined ||
@@ -247,7 +257,7 @@ export class FairQueue<Waiter extends Queued<Waiter>> {
    * The waiter that holds this queue up loses its turn if its tenant fills a share above through a sibling.
    * Nothing here would notice that, so the queues above are asked to tell.
    */
-  private watchTenant(call: Call | undefined): void {
+  private watchTenant(call: Watched | undefined): void {
     const before = this.heldUpBy;
     this.heldUpBy = call;
     for (let queue = this.parent; queue !== undefined; queue = queue.parent) {
