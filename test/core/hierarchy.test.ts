@@ -185,9 +185,11 @@ test("a light waiter takes its reservation once its tenant's heavy one is blocke
     reserving: { ...wait, parent: 'middle', reservedCalls: 1 },
     other: { ...wait, parent: 'top' },
   });
+  const first = hold(reserving, { partition: 'c' });
   holdMany(2, middle, { partition: 'b' });
   hold(reserving, { partition: 'a', weight: 2 });
   const light = hold(reserving, { partition: 'a', priority: 'low' });
+  await first.finish();
   expect(await states(light)).toEqual(['waiting']);
   hold(other, { partition: 'a' });
   expect(await states(light)).toEqual(['running']);
