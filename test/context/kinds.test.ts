@@ -35,13 +35,11 @@ describe('a file', () => {
     const [, shown, line, column] =
       /^([^]*)\[Lines 1-\d+ of \d+\. Continue with fromLine (\d+)(?:, fromColumn (\d+))?/.exec(text)!;
     const page = column ? shown!.slice(0, -1) : shown!;
-    const next = await context
-      .artifactTools()
-      .read_artifact.execute({
-        path: artifactPath!,
-        fromLine: Number(line),
-        fromColumn: Number(column ?? 1),
-      });
+    const next = await context.artifactTools().read_artifact.execute({
+      path: artifactPath!,
+      fromLine: Number(line),
+      fromColumn: Number(column ?? 1),
+    });
     expect(page + next.slice(0, 50)).toBe(file.slice(0, page.length + 50));
     expect(tokens).toBeGreaterThan(500);
   });

@@ -47,12 +47,10 @@ export async function createGateway(options: GatewayOptions): Promise<FastifyIns
       if (node === undefined) break;
       tried.add(node);
       try {
-        return await registry
-          .get(node)
-          .execute(() => forward(reply, origins.get(node)!), {
-            partition: tenant,
-            signal: clientLeft.signal,
-          });
+        return await registry.get(node).execute(() => forward(reply, origins.get(node)!), {
+          partition: tenant,
+          signal: clientLeft.signal,
+        });
       } catch (error) {
         if (error instanceof BadResponseError) return;
         if (!(error instanceof BulkheadFullException || error instanceof NoResponseError)) throw error;
