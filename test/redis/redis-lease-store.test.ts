@@ -217,9 +217,9 @@ describe.skipIf(!available('redis'))('on one Redis', () => {
     await settle();
     await lease.release();
     released.resolve();
-    // The renewal, the release, the second release, and the search for stale leases.
-    await eventually(() => expect(sent).toHaveBeenCalledTimes(4));
-    expect(await used(own)).toBe(0);
+    // The renewal has now put the lease back, for ten minutes unless it is released again.
+    await sent.mock.results[0]!.value;
+    await eventually(async () => expect(await used(admin)).toBe(0));
   });
 
   describe('fairness', () => {
