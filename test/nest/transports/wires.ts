@@ -85,7 +85,12 @@ export function startHybrid(type: Type, microservice: object, { configure, ...se
 
 export function connect(options: object) {
   const client = ClientProxyFactory.create(options as never);
-  onTestFinished(() => client.close());
+  onTestFinished(() => {
+    // Nest 11's Redis client unsubscribes after a reply, and does not catch the error if it has quit meanwhile.
+    const { subClient } = client as any;
+    if (subClient) subClient.unsubscribe = () => {};
+    return client.close();
+  });
   return client;
 }
 
