@@ -154,6 +154,8 @@ describe.skipIf(!available('redis'))('on one Redis', () => {
 
   it('sends the steps of one tick together, in order', async () => {
     const own = client();
+    // A client that becomes ready later makes the store send one more command, to check its leases.
+    await own.ping();
     const store = storeOn(own);
     const lease = await ask(store);
     const sent = vi.spyOn(own, 'sendCommand');
@@ -208,6 +210,7 @@ describe.skipIf(!available('redis'))('on one Redis', () => {
 
   it('does not bring a lease back when its renewal overtakes its release', async () => {
     const own = client();
+    await own.ping();
     const lease = await ask(storeOn(own, { leaseDuration: '10m' }));
     const released = deferred();
     const send = own.sendCommand.bind(own);
