@@ -1,3 +1,5 @@
+import { LONGEST_TIMER_MS } from '../../core/util/timer.js';
+
 /** What we use of the servers of @nestjs/microservices. */
 export interface MicroserviceServer {
   close(): unknown;
@@ -12,7 +14,6 @@ interface Deadline {
 
 /** What a server gets, past the timeout, to disconnect. Some would wait for a hung handler for ever. */
 const DISCONNECT_GRACE_MS = 500;
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 /** Destroys a gRPC or TCP server's connections at the deadline, and keeps any server's `close` from outlasting it. */
 export function limitClose(server: MicroserviceServer, deadline: Deadline): void {
