@@ -5,11 +5,12 @@ import { program } from './programs.mjs';
 import { inSandbox } from './sandbox.mjs';
 
 /**
- * Starts a Redis that saves nothing; `args` go to redis-server. `kill()` crashes it, and `restart()` brings
- * it back empty on the same port with a new `pid`, killing it first if it still runs.
+ * Starts a Redis that saves nothing; `args` go to redis-server, and `flavor: 'valkey'` starts Valkey instead.
+ * `kill()` crashes it, and `restart()` brings it back empty on the same port with a new `pid`, killing it first
+ * if it still runs.
  */
-export function startRedis({ args = [] } = {}) {
-  return inSandbox('redis', async (sandbox) => {
+export function startRedis({ args = [], flavor = 'redis' } = {}) {
+  return inSandbox(flavor, async (sandbox) => {
     const port = await freePort();
     const settings = ['--bind', '127.0.0.1', '--port', port, '--save', ''];
     // The default bus port, port + 10000, may be taken or past 65535.
@@ -19,7 +20,7 @@ export function startRedis({ args = [] } = {}) {
     async function restart() {
       await server?.stop();
       const cwd = await mkdtemp(join(sandbox.folder, 'data-'));
-      server = sandbox.spawn(program('redis'), [...settings, ...args], { cwd });
+      server = sandbox.spawn(program(flavor), [...settings, ...args], { cwd });
       await server.untilPrinted(/Ready to accept connections/);
     }
 
