@@ -1,8 +1,8 @@
 import { isBacklog, type Call } from '../model/call.js';
 import type { Settings } from '../config/settings.js';
 import type { CompartmentStatus } from '../model/status.js';
-import { now } from '../util/clock.js';
 import type { Block, Limit, LimitKind } from './limit.js';
+import { TokenBucket } from './token-bucket.js';
 
 const QUOTA_EXHAUSTED: Block = { reason: 'quota-exhausted', saturates: true, isTimed: true };
 
@@ -12,52 +12,43 @@ export const quotaKind: LimitKind = {
   create: (settings) => new Quota(settings),
 };
 
-/** A bucket of tokens that starts full and refills steadily. */
+/** `quota`: one bucket for all of a compartment's calls. */
 class Quota implements Limit {
-  private capacity = 0;
-  private perMs = 0;
-  private tokens = 0;
-  private refilledAt = now();
+  private readonly bucket: TokenBucket;
   /** What the waiters of each priority will spend. */
   private readonly demand = [0, 0, 0];
 
-  constructor(settings: Settings) {
-    this.configure(settings);
+  constructor({ quota }: Settings) {
+    this.bucket = new TokenBucket(quota!);
   }
 
-  /** What was spent stays spent. */
   configure({ quota }: Settings): void {
-    const { tokens, per } = quota!;
-    this.tokens = tokens === this.capacity ? this.available : tokens - (this.capacity - this.available);
-    this.capacity = tokens;
-    this.perMs = tokens / per;
+    this.bucket.configure(quota!);
   }
 
   check(call: Call): Block | undefined {
     return this.msUntilRoom(call) > 0 ? QUOTA_EXHAUSTED : undefined;
   }
 
-  take(call: Call): void {
-    this.addCost(call, call.cost);
+  take({ cost }: Call): void {
+    this.bucket.spend(cost);
   }
 
-  /** The balance may fall below zero, which later calls wait out. */
   addCost(_call: Call, tokens: number): void {
-    this.tokens = Math.min(this.capacity, this.available - tokens);
+    this.bucket.spend(tokens);
   }
 
   maxCost(): number {
-    return this.capacity;
+    return this.bucket.capacity;
   }
 
-  /** A job that costs more than the bucket holds starts when it is full. */
   msUntilRoom({ cost }: Call): number {
-    return this.msUntil(Math.min(cost, this.capacity));
+    return this.bucket.msUntilRoom(cost);
   }
 
   /** Counts the waiters that the call would have to let go first. */
   retryAfterMs({ cost, priorityIndex }: Call): number {
-    return this.msUntil(
+    return this.bucket.msUntil(
       this.demand.slice(0, priorityIndex + 1).reduce((sum, waiting) => sum + waiting, cost),
     );
   }
@@ -72,21 +63,6 @@ class Quota implements Limit {
   }
 
   report(status: CompartmentStatus): void {
-    status.quotaAvailable = Math.floor(this.available);
-  }
-
-  private get available(): number {
-    const time = now();
-    this.tokens = Math.min(this.capacity, this.tokens + Math.max(0, time - this.refilledAt) * this.perMs);
-    this.refilledAt = time;
-    return this.tokens;
-  }
-
-  private msUntil(cost: number): number {
-    // Rounding must not refuse the tenth call of 0.1 on a quota of 1.
-    const slack = this.capacity * 1e-12;
-    // The balance only grows with time, so enough tokens at the last refill need no look at the clock.
-    if (cost <= this.tokens + slack) return 0;
-    return Math.max(0, (cost - this.available - slack) / this.perMs);
+    status.quotaAvailable = Math.floor(this.bucket.available);
   }
 }
