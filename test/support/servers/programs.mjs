@@ -10,6 +10,8 @@ const postgresVersions = existsSync('/usr/lib/postgresql') ? readdirSync('/usr/l
  */
 export const PROGRAMS = {
   redis: { file: 'redis-server', debian: 'redis-server', conda: 'redis-server' },
+  // Debian 12 has no Valkey.
+  valkey: { file: 'valkey-server', conda: 'valkey-server' },
   nats: { file: 'nats-server', debian: 'nats-server', folders: ['/usr/sbin'] },
   rabbitmq: {
     file: 'rabbitmq-server',
@@ -55,8 +57,9 @@ export function available(name) {
 /** The commands that install the program. */
 export function installHint(name) {
   const { debian, conda } = PROGRAMS[name];
-  const apt = `sudo apt-get install ${debian}`;
-  return conda ? `${apt} (or: micromamba create -p .servers/${conda} -c conda-forge ${conda})` : apt;
+  const apt = debian && `sudo apt-get install ${debian}`;
+  const micromamba = conda && `micromamba create -p .servers/${conda} -c conda-forge ${conda}`;
+  return apt && micromamba ? `${apt} (or: ${micromamba})` : (apt ?? micromamba);
 }
 
 /** The path of the program's executable. Throws, with the install command, when it is missing. */
