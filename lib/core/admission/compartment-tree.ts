@@ -67,6 +67,13 @@ export class CompartmentTree implements Hierarchy {
     this.context.scheduler.run(() => this.change(node, { ...node.settings, maxConcurrentCalls }, true));
   }
 
+  /** Applies the settings in force again, after a test has changed `enabled` or forced a refusal. */
+  reapply(): void {
+    this.context.scheduler.run(() => {
+      for (const node of this.nodes.values()) if (node.parent === undefined) this.apply(node, node.settings);
+    });
+  }
+
   private change(node: CompartmentNode, settings: Settings, isResize = false): void {
     const before = node.settings as Settings | undefined;
     const { maxConcurrentCalls } = settings;

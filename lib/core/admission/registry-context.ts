@@ -25,7 +25,8 @@ export class RegistryContext {
   private loopMember: MonitorMember | undefined;
 
   constructor(
-    readonly enabled: boolean,
+    /** Only a test changes it, and then calls `CompartmentTree.reapply`. */
+    public enabled: boolean,
     readonly leaseStore?: LeaseStore,
   ) {}
 

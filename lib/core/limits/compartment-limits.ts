@@ -6,6 +6,7 @@ import type { Block, Limit, LimitHost, LimitKind } from './limit.js';
 import { RequestShare } from './request-share.js';
 import { ParentSlots, Slots } from './slots.js';
 
+const FORCED_KIND = -2;
 const SLOTS_KIND = -1;
 
 /** One limit that a compartment's calls must pass. */
@@ -32,6 +33,8 @@ export class CompartmentLimits {
   /** 0 for a compartment with no parent. */
   depth = 0;
   parentSlots: ParentSlots | undefined;
+  /** A test's refusal. It applies in every mode and before every other limit, from the next `configure` on. */
+  forced: Limit | undefined;
   isFailure: Settings['isFailure'];
   /** What any of `checks` does, so that calls skip what none does. */
   uses = { tenants: false, outcomes: false, cost: false, remote: false };
@@ -169,11 +172,13 @@ export class CompartmentLimits {
       check.limit === parent!.slots ? { ...check, limit: this.parentSlots! } : check,
     );
     const isShared = ({ limit }: Check): number => (limit.perTenant ? 0 : 1);
+    const isReal = ({ kind }: Check): number => (kind === FORCED_KIND ? 0 : 1);
     const checks = (this.checks = [
+      ...(this.forced ? [{ limit: this.forced, owner: this, kind: FORCED_KIND }] : []),
       { limit: this.slots, owner: this, kind: SLOTS_KIND },
       ...this.ownChecks,
       ...above,
-    ].sort((a, b) => isShared(a) - isShared(b) || a.kind - b.kind));
+    ].sort((a, b) => isReal(a) - isReal(b) || isShared(a) - isShared(b) || a.kind - b.kind));
     this.tenantChecks = this.ownChecks.filter(({ limit }) => limit.perTenant);
     this.sharedChecksAt = Array.from({ length: this.depth + 1 }, (_, depth) =>
       checks.filter((check) => isShared(check) && check.owner.depth === depth),
