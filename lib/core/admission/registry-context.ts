@@ -21,6 +21,8 @@ export class RegistryContext {
   allowsFastPath = true;
   /** Undefined without `eventLoop`. */
   loop: LoopMonitor | undefined;
+  /** Hears of each pause that begins in this process, and with 0 ms of each `resume`. */
+  onPause: ((compartment: { readonly name: string }, ms: number) => void) | undefined;
   /** Kept here, since the monitor holds it weakly. */
   private loopMember: MonitorMember | undefined;
 
