@@ -14,11 +14,17 @@ export type {
   CallOptions,
   CompartmentChanges,
   CompartmentOptions,
+  PartitionLimits,
   Priority,
 } from './core/model/options.js';
 export type { Permit } from './core/model/permit.js';
 export { BulkheadRegistry } from './core/registry.js';
-export type { CompartmentStatus, EventLoopStatus } from './core/model/status.js';
+export type {
+  CompartmentStatus,
+  EventLoopStatus,
+  PartitionStatus,
+  PartitionUsage,
+} from './core/model/status.js';
 export { BulkheadSignal } from './nest/decorators/bulkhead-signal.decorator.js';
 export { Bulkhead } from './nest/decorators/bulkhead.decorator.js';
 export { SkipBulkhead } from './nest/decorators/skip-bulkhead.decorator.js';

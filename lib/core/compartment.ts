@@ -4,13 +4,14 @@ import { noteRefusedAtOnce, submit, tryTake } from './admission/admit.js';
 import { buildCall } from './admission/build-call.js';
 import type { CompartmentTree } from './admission/compartment-tree.js';
 import type { CompartmentNode } from './admission/node.js';
-import { statusOf } from './admission/status.js';
+import { partitionStatusOf, statusOf } from './admission/status.js';
+import { toPartitionKey } from './config/call-options.js';
 import { BulkheadConfigError } from './model/config-error.js';
 import { mapIterable, mapObservable, type MapOptions } from './map.js';
 import type { CallOptions, CompartmentChanges } from './model/options.js';
 import type { Permit } from './model/permit.js';
 import { optionsObject, parseOptions, wholeNumber } from './config/schema.js';
-import type { CompartmentStatus, StatusOptions } from './model/status.js';
+import type { CompartmentStatus, PartitionStatus, StatusOptions } from './model/status.js';
 
 const resizeSchema = optionsObject({ maxConcurrentCalls: wholeNumber(0) });
 
@@ -108,5 +109,10 @@ export class Compartment {
 
   status(options?: StatusOptions): CompartmentStatus {
     return statusOf(this.node, options);
+  }
+
+  /** One tenant's plan, limits and use. Asking changes nothing. */
+  partitionStatus(key: string): PartitionStatus {
+    return partitionStatusOf(this.node, toPartitionKey(key) ?? key);
   }
 }

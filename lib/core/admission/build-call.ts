@@ -27,6 +27,7 @@ const NO_CALLS: readonly EnclosingCall[] = [];
 
 export const PLAIN_CALL: NestedCall = {
   partition: undefined,
+  plan: undefined,
   priorityIndex: NORMAL,
   weight: 1,
   cost: 1,
@@ -71,6 +72,7 @@ function complete(node: CompartmentNode, options: CallOptions, origin: CallOrigi
   const inherited = isJob && outer !== undefined ? inheritInJob(node, outer) : outer;
   const call: NestedCall = {
     partition: options.partition == null ? inherited?.partition : partitionOf(node, options, isJob),
+    plan: options.plan ?? undefined,
     priorityIndex:
       priority === undefined ? (inherited?.priorityIndex ?? NORMAL) : PRIORITIES.indexOf(priority),
     weight,

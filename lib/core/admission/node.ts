@@ -179,7 +179,7 @@ export class CompartmentNode {
   }
 
   rejection(call: Call, block: Block, waitedMs: number): BulkheadFullException {
-    if (call.waiting === 'job') {
+    if (call.waiting === 'job' && block.reason !== 'deadline-exceeded') {
       const cause = block === CLOSED ? 'the registry has closed' : 'too many are waiting';
       this.context.log.write(
         'error',

@@ -1,4 +1,10 @@
-import type { Advice, CompartmentStatus, CpuStatus, StatusOptions } from '../model/status.js';
+import type {
+  Advice,
+  CompartmentStatus,
+  CpuStatus,
+  PartitionStatus,
+  StatusOptions,
+} from '../model/status.js';
 import { now } from '../util/clock.js';
 import type { CompartmentNode } from './node.js';
 
@@ -35,6 +41,13 @@ export function statusOf(node: CompartmentNode, options: StatusOptions = {}): Co
   if (advice !== undefined)
     status.advice = cpu && isCpuBound(cpu, advice) ? { ...advice, cpuBound: true } : advice;
   if (context.phase === 'closed') status.state = 'closed';
+  return status;
+}
+
+export function partitionStatusOf(node: CompartmentNode, partition: string): PartitionStatus {
+  const status: PartitionStatus = { partition, active: 0, queued: 0 };
+  const { limits } = node.settings.mode === 'observe' ? (node.shadow?.node ?? node) : node;
+  for (const own of limits.own) own.reportTenant?.(partition, status);
   return status;
 }
 

@@ -109,3 +109,7 @@ export function oneOf<const T extends string>(...values: T[]): v.GenericSchema<u
 export function callback<F>(): v.GenericSchema<unknown, F> {
   return v.custom<F>((input) => typeof input === 'function', 'must be a function');
 }
+
+export const positive = numeric((value) => value > 0 && value < Infinity, 'must be a number above 0');
+
+export const quota = optionsObject({ tokens: positive, per: duration(1, Number.MAX_SAFE_INTEGER) });

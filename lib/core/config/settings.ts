@@ -1,5 +1,6 @@
 import * as v from 'valibot';
 import type { LeaseStore } from '../model/lease-store.js';
+import { cluster, highestLimitOf } from './cluster.js';
 import {
   callback,
   duration,
@@ -9,6 +10,8 @@ import {
   numeric,
   oneOf,
   optionsObject,
+  positive,
+  quota,
   wholeNumber,
 } from './schema.js';
 
@@ -21,43 +24,39 @@ function feature<S extends v.GenericSchema>(schema: S): v.GenericSchema<unknown,
   return v.lazy((input) => (typeof input === 'object' ? schema : shorthand));
 }
 
-const partitionLimits = {
-  maxConcurrentCalls: v.optional(wholeNumber(0)),
-  maxQueuedCalls: v.optional(wholeNumber(0)),
-};
-
-const partitions = optionsObject({
-  ...partitionLimits,
-  overrides: v.optional(namedEntries(optionsObject(partitionLimits))),
-});
-
-const positive = numeric((value) => value > 0 && value < Infinity, 'must be a number above 0');
-
-const quota = optionsObject({
-  tokens: positive,
-  per: duration(1, Number.MAX_SAFE_INTEGER),
-});
+const percentage = numeric((rate) => rate >= 1 && rate <= 100, 'must be a percentage from 1 to 100');
 
 const circuitBreaker = optionsObject({
-  failureRateThreshold: v.optional(
-    numeric((rate) => rate >= 1 && rate <= 100, 'must be a percentage from 1 to 100'),
-    50,
-  ),
+  failureRateThreshold: v.optional(percentage, 50),
+  slowCallRateThreshold: v.optional(percentage),
+  slowCallDurationThreshold: v.optional(duration(1), 60_000),
+  slidingWindowType: v.optional(oneOf('count', 'time'), 'count'),
   minimumNumberOfCalls: v.optional(wholeNumber(1), 20),
   slidingWindowSize: v.optional(wholeNumber(1), 100),
   waitDurationInOpenState: v.optional(duration(), 10_000),
   permittedNumberOfCallsInHalfOpenState: v.optional(wholeNumber(1), 3),
 });
 
-const limitWhileUnavailable = optionsObject({ maxConcurrentCalls: wholeNumber(0) });
-const rejectWhileUnavailable = v.literal('reject', "must be 'reject' or { maxConcurrentCalls }");
+const partitionEntries = {
+  maxConcurrentCalls: v.optional(wholeNumber(0)),
+  maxQueuedCalls: v.optional(wholeNumber(0)),
+  share: v.optional(positive),
+  quota: v.optional(quota),
+};
 
-const cluster = optionsObject({
-  maxConcurrentCalls: wholeNumber(0),
-  maxConcurrentCallsPerPartition: v.optional(wholeNumber(0)),
-  onUnavailable: v.lazy((input) =>
-    typeof input === 'object' ? limitWhileUnavailable : rejectWhileUnavailable,
-  ),
+export const partitionLimits = optionsObject(partitionEntries);
+
+const partitions = optionsObject({
+  ...partitionEntries,
+  plans: v.optional(namedEntries(partitionLimits)),
+  overrides: v.optional(namedEntries(partitionLimits)),
+  circuitBreaker: v.optional(feature(circuitBreaker)),
+  maxRemembered: v.optional(wholeNumber(0), 100_000),
+});
+
+const obeyRetryAfter = optionsObject({
+  max: v.optional(duration(1), 60_000),
+  scope: v.optional(oneOf('compartment', 'partition')),
 });
 
 export const compartmentEntries = {
@@ -66,6 +65,8 @@ export const compartmentEntries = {
   maxQueuedCalls: v.optional(wholeNumber(0)),
   queueOrder: v.optional(oneOf('fifo', 'adaptive')),
   share: v.optional(positive),
+  fairness: v.optional(oneOf('turns', 'time')),
+  obeyRetryAfter: v.optional(feature(obeyRetryAfter)),
   maxCallDuration: v.optional(duration(1)),
   parent: v.optional(nonEmptyText),
   reservedCalls: v.optional(wholeNumber(0)),
@@ -101,7 +102,7 @@ export type PartialSettings = v.InferOutput<typeof compartmentSchema>;
 export type PartitionSettings = v.InferOutput<typeof partitions>;
 export type QuotaSettings = v.InferOutput<typeof quota>;
 export type BreakerSettings = v.InferOutput<typeof circuitBreaker>;
-export type ClusterSettings = v.InferOutput<typeof cluster>;
+export type PartitionLimitSettings = v.InferOutput<typeof partitionLimits>;
 
 export const DEFAULT_LIMIT = 25;
 
@@ -111,6 +112,7 @@ const BUILT_IN = {
   maxQueuedCalls: 1000,
   queueOrder: 'fifo',
   share: 1,
+  fairness: 'turns',
   reservedCalls: 0,
   reservedForCritical: 0,
   mode: 'enforce',
@@ -129,8 +131,6 @@ export function mergeSettings(...sources: (PartialSettings | undefined)[]): Part
 
 /** Fills in the built-in values. The built-in limit never undercuts a cluster limit. */
 export function toSettings(options: PartialSettings): Settings {
-  const { maxConcurrentCalls = 0, onUnavailable = 'reject' } = options.cluster ?? {};
-  const whileUnavailable = onUnavailable === 'reject' ? 0 : onUnavailable.maxConcurrentCalls;
-  const limit = Math.max(DEFAULT_LIMIT, maxConcurrentCalls, whileUnavailable);
+  const limit = Math.max(DEFAULT_LIMIT, highestLimitOf(options.cluster));
   return mergeSettings(BUILT_IN, { maxConcurrentCalls: limit }, options) as Settings;
 }

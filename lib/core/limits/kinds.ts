@@ -1,5 +1,5 @@
 import { adaptiveKind } from './adaptive/adaptive-slots.js';
-import { circuitBreakerKind } from './circuit-breaker.js';
+import { circuitBreakerKind } from './breaker/circuit-breaker.js';
 import { clusterKind } from './cluster/cluster-limit.js';
 import type { LimitKind } from './limit.js';
 import { pacerKind } from './pacer.js';

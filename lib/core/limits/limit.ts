@@ -4,7 +4,7 @@ import type { RejectionReason } from '../model/exceptions.js';
 import type { LeaseStore } from '../model/lease-store.js';
 import type { Call } from '../model/call.js';
 import type { Settings } from '../config/settings.js';
-import type { CompartmentStatus, StatusOptions } from '../model/status.js';
+import type { CompartmentStatus, PartitionStatus, StatusOptions } from '../model/status.js';
 
 /** Why a call cannot start now. Blocks are shared constants, so that a check allocates nothing. */
 export interface Block {
@@ -65,6 +65,7 @@ export interface Limit<Hold = unknown> {
   /** New settings, which still ask for this limit. It keeps its state. */
   configure(settings: Settings): void;
   report?(status: CompartmentStatus, options: StatusOptions): void;
+  reportTenant?(key: string, status: PartitionStatus): void;
   close?(): Promise<void>;
 }
 

@@ -1,6 +1,6 @@
 import type { Call } from '../model/call.js';
 import type { PartitionSettings, Settings } from '../config/settings.js';
-import type { CompartmentStatus, PartitionStatus, StatusOptions } from '../model/status.js';
+import type { CompartmentStatus, BusyPartition, StatusOptions } from '../model/status.js';
 import type { Block, Limit, LimitHost, LimitKind } from './limit.js';
 
 export const PARTITION_FULL: Block = { reason: 'partition-full' };
@@ -77,7 +77,7 @@ class TenantSlots implements Limit {
   report(status: CompartmentStatus, { partitions }: StatusOptions): void {
     if (!partitions) return;
     const load = ({ active, queued }: { active: number; queued: number }): number => active + queued;
-    const busiest: PartitionStatus[] = (status.partitions = []);
+    const busiest: BusyPartition[] = (status.partitions = []);
     for (const [key, usage] of this.usage) {
       if (busiest.length === BUSIEST_SHOWN && load(usage) <= load(busiest.at(-1)!)) continue;
       busiest.push({ partition: key ?? null, active: usage.active, queued: usage.queued });

@@ -20,6 +20,7 @@ export type Waiting = 'bounded' | 'item' | 'field' | 'job';
 /** A call's options, checked and complete. */
 export interface Call {
   readonly partition: string | undefined;
+  readonly plan: string | undefined;
   readonly priorityIndex: number;
   readonly weight: number;
   readonly cost: number;

@@ -21,6 +21,11 @@ export type CallEvent = { compartment: string; partition: string | undefined; pr
 export type ChangeEvent = { compartment: string } & (
   | { type: 'saturated' }
   | { type: 'resized'; maxConcurrentCalls: number }
+  | { type: 'configured' }
+  | { type: 'paused'; durationMs: number }
+  | { type: 'resumed' }
+  /** `options` is absent when the override has ended. */
+  | { type: 'override-changed'; partition?: string; options?: object; note?: string; expiresAt?: number }
   | { type: 'circuit-changed'; circuit: CircuitState }
   | { type: 'event-loop-blocked'; blockedMs: number }
   | { type: 'store-changed'; store: 'up' | 'down'; cause?: string }

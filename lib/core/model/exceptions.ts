@@ -3,6 +3,9 @@ import { HttpException } from '@nestjs/common';
 /** The limit that refused a call. */
 export type RejectionReason =
   | 'partition-full'
+  | 'partition-quota-exhausted'
+  | 'partition-circuit-open'
+  | 'partition-paused'
   | 'full'
   | 'parent-full'
   | 'quota-exhausted'
@@ -10,13 +13,19 @@ export type RejectionReason =
   | 'cluster-full'
   | 'store-unavailable'
   | 'event-loop-busy'
+  | 'paused'
+  | 'deadline-exceeded'
   | 'too-large'
   | 'closed';
 
 const UNAVAILABLE = { statusCode: 503, error: 'Service Unavailable' };
+const TOO_MANY = { statusCode: 429, error: 'Too Many Requests' };
 
 const ANSWERS: Record<RejectionReason, { statusCode: number; error: string; says: string }> = {
-  'partition-full': { statusCode: 429, error: 'Too Many Requests', says: 'has no more room for this tenant' },
+  'partition-full': { ...TOO_MANY, says: 'has no more room for this tenant' },
+  'partition-quota-exhausted': { ...TOO_MANY, says: 'has no quota left for this tenant' },
+  'partition-circuit-open': { ...UNAVAILABLE, says: 'has an open circuit for this tenant' },
+  'partition-paused': { ...TOO_MANY, says: 'is paused for this tenant' },
   full: { ...UNAVAILABLE, says: 'is full' },
   'parent-full': { ...UNAVAILABLE, says: 'shares a parent that is full' },
   'quota-exhausted': { ...UNAVAILABLE, says: 'has spent its quota' },
@@ -24,6 +33,12 @@ const ANSWERS: Record<RejectionReason, { statusCode: number; error: string; says
   'cluster-full': { ...UNAVAILABLE, says: 'is full across the cluster' },
   'store-unavailable': { ...UNAVAILABLE, says: 'cannot reach its lease store' },
   'event-loop-busy': { ...UNAVAILABLE, says: 'is using more than its part of the event loop' },
+  paused: { ...UNAVAILABLE, says: 'is paused' },
+  'deadline-exceeded': {
+    statusCode: 504,
+    error: 'Gateway Timeout',
+    says: 'could not start this call before its deadline',
+  },
   'too-large': {
     statusCode: 413,
     error: 'Payload Too Large',
@@ -45,14 +60,14 @@ interface Rejection {
   hidesCompartment?: boolean;
 }
 
-/** A call was refused, and its work never started. HTTP 503; 429 for a tenant's own limit; 413 if it can never fit. */
+/** A call was refused, and its work never started. HTTP 503; 429 for a tenant's own limit; 413 if too large; 504 if too late. */
 export class BulkheadFullException extends HttpException {
   readonly code = 'BULKHEAD_FULL';
   readonly compartment: string;
   readonly reason: RejectionReason;
   /** How long the call waited, in milliseconds. */
   readonly waitedMs: number;
-  /** When to try again, in milliseconds. Exact for a quota and an open circuit, and otherwise 1000. */
+  /** When to try again, in milliseconds. Exact for a quota, a pause and an open circuit, and otherwise 1000. */
   readonly retryAfterMs: number;
   readonly #partition: string | undefined;
 

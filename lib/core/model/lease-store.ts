@@ -1,3 +1,5 @@
+import type { Numeric } from './numbers.js';
+
 /** Keeps the slots that `cluster` limits share between processes. `RedisLeaseStore` is one. */
 export interface LeaseStore {
   /** Makes one atomic attempt. Rejects when the store cannot be reached. */
@@ -38,3 +40,17 @@ export type LeaseResult =
       /** Called when nobody waits for this limit any more, unless a later refusal has replaced this one. */
       withdraw?(): Promise<void>;
     };
+
+export interface ClusterOptions {
+  /** Slots over all processes. */
+  maxConcurrentCalls: Numeric;
+  /** Slots for each tenant over all processes. Default: no limit of its own. */
+  maxConcurrentCallsPerPartition?: Numeric;
+  /** While the store is down or silent for 1 s: refuse every call, or keep this limit in each process. */
+  onUnavailable: 'reject' | { maxConcurrentCalls: Numeric };
+}
+
+export interface ClusterStatus {
+  limit: number;
+  store: 'up' | 'down';
+}

@@ -1,8 +1,6 @@
 import type { Duration } from './duration.js';
-import type { LeaseStore } from './lease-store.js';
-
-/** A number, or a numeric string as it comes from the environment. */
-type Numeric = number | string;
+import type { ClusterOptions, LeaseStore } from './lease-store.js';
+import type { Numeric, QuotaOptions } from './numbers.js';
 
 /** What one tenant may take. */
 export interface PartitionLimits {
@@ -10,28 +8,50 @@ export interface PartitionLimits {
   maxConcurrentCalls?: Numeric;
   /** Waiters for the tenant. Default: the same share of the queue as it has of the slots. */
   maxQueuedCalls?: Numeric;
+  /** Its weight when tenants compete: a number above 0. Default 1. */
+  share?: Numeric;
+  /** An allowance of its own. Default: none. */
+  quota?: QuotaOptions;
+}
+
+type LimitsByName = Record<string, PartitionLimits> | ReadonlyMap<string, PartitionLimits>;
+
+/** What each tenant may take. Key by key, its plan wins over these values, and `overrides` over its plan. */
+export interface PartitionOptions extends PartitionLimits {
+  /** Limits by the name of a plan, which a call gives as `plan`. */
+  plans?: LimitsByName;
+  /** Limits by tenant. */
+  overrides?: LimitsByName;
+  /** A breaker for each tenant. Default false. */
+  circuitBreaker?: boolean | CircuitBreakerOptions;
+  /** Idle tenants whose quota or breaker is remembered. The longest idle is forgotten first. Default 100,000. */
+  maxRemembered?: Numeric;
+}
+
+export interface RetryAfterOptions {
+  /** The longest pause. Default 60 s. */
+  max?: Duration;
+  /** Who is paused. Default `'partition'` with `partitions`, and otherwise `'compartment'`. */
+  scope?: 'compartment' | 'partition';
 }
 
 export interface CircuitBreakerOptions {
   /** The percentage of failures at which the circuit opens. Default 50. */
   failureRateThreshold?: Numeric;
-  /** Calls to see before judging. Default 20, and never more than the window. */
+  /** The percentage of slow calls at which the circuit opens. Default: slow calls do not open it. */
+  slowCallRateThreshold?: Numeric;
+  /** A call that runs for longer is slow. Default 60 s. */
+  slowCallDurationThreshold?: Duration;
+  /** Calls to see before judging. Default 20, and never more than a window by count holds. */
   minimumNumberOfCalls?: Numeric;
-  /** How many of the latest calls are judged. Default 100. */
+  /** Whether `slidingWindowSize` counts calls or seconds. Default `'count'`. */
+  slidingWindowType?: 'count' | 'time';
+  /** How many of the latest calls, or seconds, are judged. Default 100. */
   slidingWindowSize?: Numeric;
   /** How long the circuit stays open before it tries again. Default 10 s. */
   waitDurationInOpenState?: Duration;
   /** Trial calls that decide whether it closes. Default 3. */
   permittedNumberOfCallsInHalfOpenState?: Numeric;
-}
-
-export interface ClusterOptions {
-  /** Slots over all processes. */
-  maxConcurrentCalls: Numeric;
-  /** Slots for each tenant over all processes. Default: no limit of its own. */
-  maxConcurrentCallsPerPartition?: Numeric;
-  /** While the store is down or silent for 1 s: refuse every call, or keep this limit in each process. */
-  onUnavailable: 'reject' | { maxConcurrentCalls: Numeric };
 }
 
 /** The limits of one compartment. */
@@ -44,8 +64,12 @@ export interface CompartmentOptions {
   maxQueuedCalls?: Numeric;
   /** `'adaptive'` starts a tenant's newest waiter first, once the queue has stood for 100 ms. Default `'fifo'`. */
   queueOrder?: 'fifo' | 'adaptive';
-  /** Its weight against other compartments when the event loop is overloaded: a number above 0. Default 1. */
+  /** Its weight against its siblings, and when the event loop is overloaded: a number above 0. Default 1. */
   share?: Numeric;
+  /** What competing tenants and children get in proportion to `share`: starts, or slot time. Default `'turns'`. */
+  fairness?: 'turns' | 'time';
+  /** Pauses calls when the work meets a 429 or 503 with `Retry-After`. Default false. */
+  obeyRetryAfter?: boolean | RetryAfterOptions;
   /** After this the caller gets a 504 and the signal aborts. The slot is kept until the work ends. Default: none. */
   maxCallDuration?: Duration;
   /** A compartment of which each call also takes a slot. Default: none. */
@@ -54,12 +78,10 @@ export interface CompartmentOptions {
   reservedCalls?: Numeric;
   /** The last slots, which only `critical` calls may take. Default 0. */
   reservedForCritical?: Numeric;
-  /** Limits for each tenant, with `overrides` for named ones. Default: none. */
-  partitions?: PartitionLimits & {
-    overrides?: Record<string, PartitionLimits> | ReadonlyMap<string, PartitionLimits>;
-  };
+  /** Limits for each tenant. Default: none. */
+  partitions?: PartitionOptions;
   /** An allowance of `tokens` that starts full and refills steadily over `per`. Default: none. */
-  quota?: { tokens: Numeric; per: Duration };
+  quota?: QuotaOptions;
   /** Refuses calls for a while after too many failures. Default false. */
   circuitBreaker?: boolean | CircuitBreakerOptions;
   /** What the breaker and the adaptive limit count. Default: any error but a 4xx, a cancel or a rejection. */
@@ -72,7 +94,7 @@ export interface CompartmentOptions {
   mode?: 'enforce' | 'observe';
   /** A call made inside a call of this compartment shares its slot. Default false. */
   reentrant?: boolean;
-  /** Whether its calls take the tenant and priority of the call that they are made in. Default true. */
+  /** Whether its calls take the tenant, plan, priority and deadline of the call around them. Default true. */
   inherit?: boolean;
 }
 
@@ -91,6 +113,10 @@ export type Priority = 'critical' | 'normal' | 'low';
 export interface CallOptions {
   /** The tenant, in at most 256 characters. Default: that of the call around it, or else one shared partition. */
   partition?: string;
+  /** The tenant's plan, a key of `partitions.plans`. Default: that of the call around it, if it takes its tenant too. */
+  plan?: string | null;
+  /** The call never waits past this time and never starts after it. A number is milliseconds since the epoch. */
+  deadline?: Date | number | null;
   /** Default: that of the call around it, or else `'normal'`. */
   priority?: Priority;
   /** Slots taken and given back: a positive integer. Default 1. */
@@ -99,7 +125,7 @@ export interface CallOptions {
   cost?: number;
   /** Cancels the wait, and aborts the permit's signal once the call runs. */
   signal?: AbortSignal;
-  /** `false` takes neither tenant nor priority from the call around it. Default: as the compartment says. */
+  /** `false` takes nothing from the call around it. Default: as the compartment says. */
   inherit?: boolean;
 }
 

@@ -68,7 +68,10 @@ export function isCausedByAbort(error: unknown, reason: unknown): boolean {
   if (!isObject(error)) return false;
   const { cause, name, code } = error;
   const isGrpcCancel = code === GRPC_CANCELLED && isGrpcError(error);
-  return cause === reason || name === 'AbortError' || name === 'CanceledError' || isGrpcCancel;
+  // Model SDKs leave `name` as 'Error', and tell it only by the class.
+  const isAbort =
+    name === 'AbortError' || (error instanceof Error && error.constructor.name.endsWith('AbortError'));
+  return cause === reason || isAbort || name === 'CanceledError' || isGrpcCancel;
 }
 
 /** Whether work returned an HTTP client's response with a 5xx. Never throws. */

@@ -1,6 +1,6 @@
 /** One admitted call. It should live exactly as long as the work does. */
 export interface Permit extends Disposable {
-  /** Aborts on the caller's cancel, after `maxCallDuration`, or when a cluster lease is lost. */
+  /** Aborts on the caller's cancel, at the call's `deadline`, after `maxCallDuration`, or when a cluster lease is lost. */
   readonly signal: AbortSignal;
   /** Gives the slot back. A second call does nothing. */
   release(): void;

@@ -1,5 +1,6 @@
 import type { CircuitState } from './events.js';
 import type { RejectionReason } from './exceptions.js';
+import type { ClusterStatus } from './lease-store.js';
 
 /** A limit for the normal peak of a compartment's own traffic. */
 export interface Advice {
@@ -32,11 +33,36 @@ export interface EventLoopStatus {
   unattributed: number;
 }
 
-export interface PartitionStatus {
+export interface BusyPartition {
   /** `null` is the partition that calls without a key share. */
   partition: string | null;
   active: number;
   queued: number;
+}
+
+/** One tenant of one compartment, with the limits in force for it. A limit that it does not have is absent. */
+export interface PartitionStatus {
+  partition: string;
+  plan?: string;
+  maxConcurrentCalls?: number;
+  maxQueuedCalls?: number;
+  share?: number;
+  quota?: { tokens: number; per: number };
+  active: number;
+  queued: number;
+  quotaAvailable?: number;
+  circuit?: CircuitState;
+  pausedForMs?: number;
+}
+
+/** What one tenant asked of a compartment and its children in the last 15 minutes. Among many tenants it may be too low. */
+export interface PartitionUsage {
+  partition: string;
+  /** Refused ones included. */
+  calls: number;
+  rejected: number;
+  /** Slots times the time for which it held them, running calls included. */
+  slotMs: number;
 }
 
 /** A compartment at one moment. Plain JSON. */
@@ -67,7 +93,9 @@ export interface CompartmentStatus {
   circuit?: CircuitState;
   /** Tokens left. Negative after `setCost` has overdrawn them. */
   quotaAvailable?: number;
-  cluster?: { limit: number; store: 'up' | 'down' };
+  cluster?: ClusterStatus;
+  /** How much longer it, or a parent, is paused. Absent when it is not. */
+  pausedForMs?: number;
   /** With `eventLoop`, once the compartment has been measured, which happens under pressure. */
   cpu?: CpuStatus;
   /** In `'observe'` mode, the calls that `'enforce'` would have refused. */
@@ -75,7 +103,11 @@ export interface CompartmentStatus {
   /** Absent until the compartment has seen 100 calls and 10 s of traffic. */
   advice?: Advice;
   /** The five busiest tenants. Only on request, and only with the `partitions` option. */
-  partitions?: PartitionStatus[];
+  partitions?: BusyPartition[];
+  /** The ten tenants with the most calls. Only on request. */
+  topPartitions?: PartitionUsage[];
+  /** The ten tenants with the most slot time. Only on request. */
+  topPartitionsByTime?: PartitionUsage[];
 }
 
 export interface StatusOptions {

@@ -1,6 +1,7 @@
 import type { LeaseRequest, LeaseResult } from '../../model/lease-store.js';
 import type { Call } from '../../model/call.js';
-import type { ClusterSettings, Settings } from '../../config/settings.js';
+import type { ClusterSettings } from '../../config/cluster.js';
+import type { Settings } from '../../config/settings.js';
 import type { CompartmentStatus } from '../../model/status.js';
 import type { Block, Limit, LimitHost, LimitKind, RemoteAttempt } from '../limit.js';
 import { PARTITION_FULL } from '../tenant-slots.js';
