@@ -6,7 +6,7 @@ const CHECK_EVERY_MS = 1000;
 const SILENCE_MS = 2000;
 
 /**
- * Listens to one channel, on a connection of its own that follows the client to a new primary. It needs no timers:
+ * Listens to channels, on a connection of its own that follows the client to a new primary. It needs no timers:
  * waiters ask Redis again regularly, and each refusal calls `ensure`.
  */
 export class Subscription {
@@ -17,7 +17,7 @@ export class Subscription {
 
   constructor(
     private readonly client: Redis | Cluster,
-    private readonly channel: string,
+    private readonly channels: string | string[],
     private readonly listener: { onMessage(message: string): void; onSubscribed(): void },
   ) {}
 
@@ -51,7 +51,7 @@ export class Subscription {
   private subscribe(connection: Redis, onAnswer?: () => void): void {
     this.checkedAt = performance.now();
     this.hasAnswered = false;
-    connection.subscribe(this.channel).then(
+    connection.subscribe(...[this.channels].flat()).then(
       () => {
         this.hasAnswered ||= this.connection === connection;
         onAnswer?.();
