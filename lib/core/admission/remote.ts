@@ -1,3 +1,4 @@
+import { CLUSTER_FULL } from '../limits/cluster/cluster-limit.js';
 import { applies } from '../limits/compartment-limits.js';
 import type { Block, RemoteAttempt } from '../limits/limit.js';
 import type { ActivePermit } from './active-permit.js';
@@ -11,13 +12,14 @@ interface Options {
 
 /**
  * The second step of admission, for limits that are kept in a store. Call it in the step in which the permit took its
- * local limits. `done` runs within `scheduler.run`, and must start the call or undo the permit.
+ * local limits. `done` runs within `scheduler.run`, and must start the call or undo the permit. It returns what to
+ * refuse the call as if its wait ends before the answer.
  */
 export function takeRemoteLimits(
   permit: ActivePermit,
   options: Options,
   done: (block: Block | undefined) => void,
-): void {
+): Block {
   const { node, call } = permit;
   const { scheduler } = node.context;
   const attempts = node.limits.checks.flatMap(
@@ -30,6 +32,7 @@ export function takeRemoteLimits(
       scheduler.dispatch(node.queue);
     }),
   );
+  return CLUSTER_FULL;
 }
 
 /** Asks each store on the way up, until one refuses or the call is gone. */
