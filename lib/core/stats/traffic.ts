@@ -20,6 +20,8 @@ interface Window {
 
 /** Measures arrivals and hold times, and advises a limit from them by Little's Law. */
 export class Traffic {
+  /** The size of the connection pool that the calls use. No advice is above it. */
+  poolSize: number | undefined;
   private openedAt = 0;
   private arrivals = 0;
   private completions = 0;
