@@ -12,10 +12,15 @@ const injectedNames = ((globalThis as { [INJECTED_NAMES]?: Set<string> })[INJECT
 
 export const compartmentToken = (name: string): string => TOKEN_PREFIX + name;
 
+/** The token of the `Compartment` of that name, for a factory's `inject` or a test's `overrideProvider`. */
+export function getCompartmentToken(name: string): string {
+  injectedNames.add(name);
+  return compartmentToken(name);
+}
+
 /** Injects the `Compartment` of that name. An unknown name stops start-up. */
 export function InjectCompartment(name: string): PropertyDecorator & ParameterDecorator {
-  injectedNames.add(name);
-  return Inject(compartmentToken(name));
+  return Inject(getCompartmentToken(name));
 }
 
 /** A name that this application lacks may belong to another one in the process, so `namesInjectedBy` judges those. */
@@ -28,7 +33,11 @@ export function compartmentProviders(): FactoryProvider<Compartment | null>[] {
 }
 
 export function namesInjectedBy(type: Type): string[] {
-  return injectedTokens(type)
+  return compartmentNamesAmong(injectedTokens(type));
+}
+
+export function compartmentNamesAmong(tokens: unknown[]): string[] {
+  return tokens
     .filter((token): token is string => typeof token === 'string' && token.startsWith(TOKEN_PREFIX))
     .map((token) => token.slice(TOKEN_PREFIX.length));
 }

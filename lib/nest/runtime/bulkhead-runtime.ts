@@ -43,6 +43,11 @@ export class BulkheadRuntime implements Invoker {
     return this.container?.hasBulkheadModule === true;
   }
 
+  /** Undefined until the application has started. */
+  get registry(): BulkheadRegistry | undefined {
+    return this.planner?.registry;
+  }
+
   holds(instance: object): boolean {
     const type = instance.constructor as Type;
     if (instance === type.prototype) return this.planner?.hasPlanned(type) === true;
