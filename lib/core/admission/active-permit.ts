@@ -25,7 +25,7 @@ class Extras {
   /** What each limit's `take` returned. Undefined once the outcome is recorded. */
   holds?: unknown[];
   cost?: number;
-  leases?: (() => void)[];
+  leases?: { release(): void; addCost?(tokens: number): void }[];
   shadowCall?: ShadowCall;
   trace?: Trace;
   /** Nested calls and open responses that keep the slot taken. */
@@ -192,8 +192,8 @@ export class ActivePermit implements Permit, EnclosingCall {
     };
   }
 
-  addLease(release: () => void): void {
-    (this.extras.leases ??= []).push(release);
+  addLease(release: () => void, addCost?: (tokens: number) => void): void {
+    (this.extras.leases ??= []).push({ release, addCost });
   }
 
   /** Gives back everything, quota too, for a call that never began. */
@@ -291,7 +291,7 @@ export class ActivePermit implements Permit, EnclosingCall {
     if (extras === undefined) return;
     clearTimeout(extras.timer);
     if (extras.stopListening !== undefined) scheduler.defer(extras.stopListening);
-    extras.leases?.forEach((release) => release());
+    extras.leases?.forEach(({ release }) => release());
   }
 
   private countBacklog(slots: number): void {
@@ -302,6 +302,7 @@ export class ActivePermit implements Permit, EnclosingCall {
 
   private addCost(tokens: number): void {
     for (const check of this.checks) if (applies(check, this.call)) check.limit.addCost?.(this.call, tokens);
+    this.maybeExtras?.leases?.forEach(({ addCost }) => addCost?.(tokens));
   }
 
   private recordOutcome(failure: Failure | undefined, endedAt: number): void {

@@ -1,6 +1,5 @@
 import { AsyncResource } from 'node:async_hooks';
 import { either, type Cancellation } from '../util/cancellation.js';
-import { CLUSTER_FULL } from '../limits/cluster/cluster-limit.js';
 import type { Block } from '../limits/limit.js';
 import { FULL, PARENT_FULL } from '../limits/slots.js';
 import { isBacklog } from '../model/call.js';
@@ -46,6 +45,8 @@ export class Waiter extends AsyncResource implements QueuedCall, InnerWaiter {
   readonly arrivedAt = now();
   readonly maxWaitMs: number;
   private stopListening: (() => void) | undefined = undefined;
+  /** The limit that it last asked a store for. */
+  private askedFor: Block | undefined = undefined;
 
   constructor(
     readonly node: CompartmentNode,
@@ -136,7 +137,7 @@ export class Waiter extends AsyncResource implements QueuedCall, InnerWaiter {
 
   private get block(): Block {
     // A waiter that is out of its tenant's queue is asking the store.
-    return this.tenantQueue === undefined ? CLUSTER_FULL : (this.node.queue.blockOf(this.call) ?? FULL);
+    return (this.tenantQueue === undefined ? this.askedFor : this.node.queue.blockOf(this.call)) ?? FULL;
   }
 
   private enqueue(inOrder: boolean): void {
@@ -162,7 +163,7 @@ export class Waiter extends AsyncResource implements QueuedCall, InnerWaiter {
       force,
       isWanted: () => this.resolve !== undefined,
     };
-    takeRemoteLimits(permit, options, (block) => this.afterRemote(permit, block));
+    this.askedFor = takeRemoteLimits(permit, options, (block) => this.afterRemote(permit, block));
   }
 
   private afterRemote(permit: ActivePermit, remoteBlock: Block | undefined): void {
