@@ -2,13 +2,13 @@
 groups:
   - name: nestjs-bulkhead
     rules:
-      # One tenant over its own share and a call that can never fit say nothing about capacity, so they are left out.
+      # A tenant's own limits, a caller's deadline and a call that can never fit say nothing about capacity.
       - alert: BulkheadRefusingCalls
         expr: |
-          sum by (job, compartment) (rate(bulkhead_rejected_total{reason!~"partition-full|too-large|closed"}[5m]))
+          sum by (job, compartment) (rate(bulkhead_rejected_total{reason!~"partition-.*|deadline-exceeded|too-large|closed"}[5m]))
           / (
             sum by (job, compartment) (rate(bulkhead_admitted_total[5m]))
-            + sum by (job, compartment) (rate(bulkhead_rejected_total{reason!~"partition-full|too-large|closed"}[5m]))
+            + sum by (job, compartment) (rate(bulkhead_rejected_total{reason!~"partition-.*|deadline-exceeded|too-large|closed"}[5m]))
           ) > 0.05
         for: 5m
         labels:

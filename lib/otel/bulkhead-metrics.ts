@@ -5,10 +5,8 @@ import type { ContextBulkhead } from '../context/index.js';
 import { observe } from '../core/extension.js';
 import type { BulkheadRegistry } from '../core/registry.js';
 import { optionsObject, parseOptions } from '../core/config/schema.js';
-import { CallInstruments } from './call-instruments.js';
-import { observeCompartments } from './compartment-readings.js';
-import { observeContext } from './context-readings.js';
-import { observeEventLoop } from './event-loop-readings.js';
+import { contextOption, reportMetrics } from '../metrics/index.js';
+import { meterBackend } from './meter-backend.js';
 import { noteOnSpan } from './span-events.js';
 
 /** Where metrics go, and what they cover besides the compartments. */
@@ -21,18 +19,19 @@ export interface BulkheadMetricsOptions {
 
 const PROVIDER_CHECK_MS = 250;
 
-const withMethod = <T>(method: keyof T, message: string): v.GenericSchema<unknown, T> =>
-  v.custom<T>((input) => typeof (input as T | null)?.[method] === 'function', message);
+const isMeterProvider = (input: unknown): boolean =>
+  typeof (input as MeterProvider | null)?.getMeter === 'function';
 
 const schema = optionsObject({
-  meterProvider: v.optional(withMethod<MeterProvider>('getMeter', 'must be an OpenTelemetry MeterProvider')),
-  context: v.optional(withMethod<ContextBulkhead>('status', 'must be a ContextBulkhead')),
+  meterProvider: v.optional(
+    v.custom<MeterProvider>(isMeterProvider, 'must be an OpenTelemetry MeterProvider'),
+  ),
+  context: contextOption,
 });
 
 /** Reports a registry through the OpenTelemetry API, as metrics and span events, until the registry closes. */
 export class BulkheadMetrics {
   private readonly running = new Subscription();
-  private calls: CallInstruments | undefined;
 
   constructor(registry: BulkheadRegistry, options: BulkheadMetricsOptions = {}) {
     const { meterProvider, context } = parseOptions(schema, options, 'metrics');
@@ -41,32 +40,12 @@ export class BulkheadMetrics {
       const meter = (meterProvider ?? metrics).getMeter('nestjs-bulkhead');
       if (meter === createNoopMeter()) return;
       clearInterval(timer);
-      const calls = (this.calls = new CallInstruments(meter));
-      this.running.add(observe(registry, { onHeld: calls.noteHold.bind(calls) }));
-      const beforeCollection = (): void => {
-        calls.flushHolds();
-        calls.startSeries(registry.names, registry.eventLoopStatus() !== undefined);
-      };
-      this.running.add(observeCompartments(meter, registry, beforeCollection));
-      this.running.add(observeEventLoop(meter, registry));
-      if (context) this.running.add(observeContext(meter, context));
+      this.running.add(reportMetrics(meterBackend(meter), registry, context));
     };
     const timer = setInterval(connect, PROVIDER_CHECK_MS).unref();
     this.running.add(() => clearInterval(timer));
     connect();
-
-    this.running.add(
-      observe(registry, {
-        onSlowPathCall: (event) => {
-          this.calls?.noteSlowPathCall(event);
-          noteOnSpan(event);
-        },
-        onChange: (event) => {
-          if (event.type === 'event-loop-blocked') this.calls?.noteBlock(event.compartment);
-        },
-        onClose: () => this.close(),
-      }),
-    );
+    this.running.add(observe(registry, { onSlowPathCall: noteOnSpan, onClose: () => this.close() }));
   }
 
   /** Stops early. The next collection still gets the final totals. */

@@ -10,6 +10,16 @@ tests:
       - { series: 'bulkhead_admitted_total{compartment="well"}', values: 0+99x20 }
       - { series: 'bulkhead_rejected_total{compartment="well",reason="full"}', values: 0+1x20 }
       - { series: 'bulkhead_rejected_total{compartment="well",reason="partition-full"}', values: 0+500x20 }
+      - {
+          series: 'bulkhead_rejected_total{compartment="well",reason="partition-quota-exhausted"}',
+          values: 0+500x20,
+        }
+      - {
+          series: 'bulkhead_rejected_total{compartment="well",reason="partition-circuit-open"}',
+          values: 0+500x20,
+        }
+      - { series: 'bulkhead_rejected_total{compartment="well",reason="partition-paused"}', values: 0+500x20 }
+      - { series: 'bulkhead_rejected_total{compartment="well",reason="deadline-exceeded"}', values: 0+500x20 }
       - { series: 'bulkhead_saturated_seconds{compartment="sick"}', values: 0+60x20 }
       - { series: 'bulkhead_saturated_seconds{compartment="well"}', values: 5+0x20 }
       - { series: 'bulkhead_oldest_call_seconds{compartment="sick"}', values: 0+60x20 }

@@ -6,13 +6,15 @@ import { fileURLToPath } from 'node:url';
 import { BulkheadRegistry } from 'nestjs-bulkhead';
 import { ContextBulkhead, FileArtifactStore } from 'nestjs-bulkhead/context';
 import { BulkheadMetrics } from 'nestjs-bulkhead/otel';
+import { registerBulkheadMetrics } from 'nestjs-bulkhead/prometheus';
+import { Registry } from 'prom-client';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { parse, parseAllDocuments, stringify } from 'yaml';
 import { deferred } from '../support/async.js';
 import { floodWithCpu } from '../support/cpu.js';
 import { eventually } from '../support/nest.js';
 import { available, program } from '../support/servers/index.mjs';
-import { startPrometheus } from './support.js';
+import { seriesIn, startPrometheus } from './support.js';
 
 const path = (relative: string) => fileURLToPath(new URL(relative, import.meta.url));
 const doc = (name: string) => readFileSync(path(`../../docs/${name}`), 'utf8');
@@ -30,6 +32,7 @@ function temporaryFolder() {
 /** Uses every feature that has a metric. */
 async function exercise() {
   const prometheus = await startPrometheus();
+  const promRegistries = [new Registry(), new Registry()];
   const artifacts = new FileArtifactStore({ directory: temporaryFolder() });
   const context = new ContextBulkhead({ artifacts, countTokens: (text) => text.length });
   await context.capToolOutput('line\n'.repeat(2000), { tool: 'grep' });
@@ -38,6 +41,7 @@ async function exercise() {
   // Real time, so it comes before the clock is faked. A closed registry is read one last time.
   const watching = new BulkheadRegistry({ eventLoop: true, compartments: { heavy: {} } });
   new BulkheadMetrics(watching, { meterProvider: prometheus.meterProvider });
+  registerBulkheadMetrics(watching, promRegistries[0]);
   const stopFlood = floodWithCpu(watching.get('heavy'));
   await eventually(() => expect(watching.get('heavy').status().cpu).toBeDefined());
   stopFlood();
@@ -55,6 +59,7 @@ async function exercise() {
     },
   });
   new BulkheadMetrics(registry, { meterProvider: prometheus.meterProvider, context });
+  registerBulkheadMetrics(registry, promRegistries[1], { context });
   for (let call = 0; call < 2; call++)
     registry
       .get('slow')
@@ -62,8 +67,21 @@ async function exercise() {
       .catch(() => {});
   for (let call = 0; call < 200; call++)
     await registry.get('busy').execute(() => void vi.advanceTimersByTime(100));
-  return prometheus;
+  return { ...prometheus, promRegistries };
 }
+
+it('prom-client and OpenTelemetry serve the same series, with the same values', async () => {
+  const { scrape, promRegistries } = await exercise();
+  const [loop, rest] = await Promise.all(promRegistries.map(async (one) => seriesIn(await one.metrics())));
+  // The order of labels means nothing. The event loop moves on between two scrapes.
+  const comparable = (series: Record<string, number>) =>
+    Object.entries(series)
+      .map(([key, value]) => [key.split(/[{,}]/).sort().join(), /heavy|event_loop/.test(key) || value].join())
+      .sort();
+  const ofOtel = comparable(await scrape());
+  expect(ofOtel.length).toBeGreaterThan(100);
+  expect(comparable({ ...loop, ...rest })).toEqual(ofOtel);
+});
 
 describe('the shipped monitoring files', () => {
   it('query only metrics and labels that the exporter serves', async () => {

@@ -5,6 +5,12 @@ import { PrometheusExporter } from '@opentelemetry/exporter-prometheus';
 import { MeterProvider } from '@opentelemetry/sdk-metrics';
 import { onTestFinished } from 'vitest';
 
+/** `{ 'name{labels}': value }` */
+export const seriesIn = (text: string): Record<string, number> =>
+  Object.fromEntries(
+    [...text.matchAll(/^(\w.*) (\S+)$/gm)].map(([, series, value]) => [series, Number(value)]),
+  );
+
 /** The real SDK and Prometheus exporter, scraped over HTTP. */
 export async function startPrometheus() {
   const exporter = new PrometheusExporter({
@@ -17,10 +23,6 @@ export async function startPrometheus() {
   await once(server.listen(0, '127.0.0.1'), 'listening');
   onTestFinished(() => server.close().closeAllConnections());
   const text = async () => (await fetch(`http://127.0.0.1:${(server.address() as AddressInfo).port}`)).text();
-  /** `{ 'name{labels}': value }` */
-  const scrape = async (): Promise<Record<string, number>> =>
-    Object.fromEntries(
-      [...(await text()).matchAll(/^(\w.*) (\S+)$/gm)].map(([, series, value]) => [series, Number(value)]),
-    );
+  const scrape = async () => seriesIn(await text());
   return { meterProvider, text, scrape };
 }

@@ -1,7 +1,6 @@
-import type { Meter } from '@opentelemetry/api';
 import type { EventLoopStatus } from '../core/model/status.js';
 import type { BulkheadRegistry } from '../core/registry.js';
-import { observe, type Reading } from './readings.js';
+import type { Reading, ReadingGroup } from './backend.js';
 
 const READINGS: Reading<EventLoopStatus>[] = [
   {
@@ -27,10 +26,14 @@ const READINGS: Reading<EventLoopStatus>[] = [
   },
 ];
 
-/** Reports the process's event loop, if the registry watches it. Returns what ends that. */
-export function observeEventLoop(meter: Meter, registry: BulkheadRegistry): () => void {
-  return observe(meter, READINGS, () => {
-    const status = registry.eventLoopStatus();
-    return status === undefined ? [] : [[{}, status]];
-  });
+/** The process's event loop, if the registry watches it. */
+export function eventLoopReadings(registry: BulkheadRegistry): ReadingGroup<EventLoopStatus> {
+  return {
+    readings: READINGS,
+    labels: [],
+    subjects() {
+      const status = registry.eventLoopStatus();
+      return status === undefined ? [] : [[{}, status]];
+    },
+  };
 }

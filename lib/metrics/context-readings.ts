@@ -1,6 +1,5 @@
-import type { Meter } from '@opentelemetry/api';
 import type { ContextBulkhead, ContextStatus } from '../context/index.js';
-import { observe, type Reading, type Report } from './readings.js';
+import type { Reading, ReadingGroup, Report } from './backend.js';
 
 type ToolStatus = ContextStatus['tools'][string];
 type AgentStatus = ContextStatus['agents'][string];
@@ -21,6 +20,7 @@ const READINGS: Reading<ContextStatus>[] = [
     kind: 'counter',
     unit: '{call}',
     description: 'Outputs that were measured.',
+    labels: ['tool'],
     read: eachTool('calls'),
   },
   {
@@ -28,6 +28,7 @@ const READINGS: Reading<ContextStatus>[] = [
     kind: 'counter',
     unit: '{call}',
     description: 'Outputs that were shortened to their cap.',
+    labels: ['tool'],
     read: eachTool('truncations'),
   },
   {
@@ -35,6 +36,7 @@ const READINGS: Reading<ContextStatus>[] = [
     kind: 'counter',
     unit: '{token}',
     description: 'Tokens that the tool produced.',
+    labels: ['tool'],
     read: eachTool('rawTokens'),
   },
   {
@@ -42,6 +44,7 @@ const READINGS: Reading<ContextStatus>[] = [
     kind: 'counter',
     unit: '{token}',
     description: 'Tokens that passed the cap.',
+    labels: ['tool'],
     read: eachTool('tokens'),
   },
   {
@@ -49,6 +52,7 @@ const READINGS: Reading<ContextStatus>[] = [
     kind: 'counter',
     unit: '{token}',
     description: "Tokens of the tool's results, in every request that carried them.",
+    labels: ['tool'],
     read: eachTool('spentTokens'),
   },
   {
@@ -56,6 +60,7 @@ const READINGS: Reading<ContextStatus>[] = [
     kind: 'counter',
     unit: '{token}',
     description: 'The input and output of the requests of agents with this name.',
+    labels: ['agent'],
     read: eachAgent('spentTokens'),
   },
   {
@@ -63,6 +68,7 @@ const READINGS: Reading<ContextStatus>[] = [
     kind: 'counter',
     unit: '{report}',
     description: 'Reports that crossed, by status.',
+    labels: ['agent', 'status'],
     read: ({ agents }, report) => {
       for (const [agent, { reports }] of Object.entries(agents))
         for (const [status, count] of Object.entries(reports)) report(count, { agent, status });
@@ -73,6 +79,7 @@ const READINGS: Reading<ContextStatus>[] = [
     kind: 'counter',
     unit: '{token}',
     description: 'Tokens added to the windows of agents with this name.',
+    labels: ['agent'],
     read: eachAgent('tokens'),
   },
   {
@@ -80,6 +87,7 @@ const READINGS: Reading<ContextStatus>[] = [
     kind: 'counter',
     unit: '{overflow}',
     description: 'Times that an agent needed more than its budget.',
+    labels: ['agent'],
     read: eachAgent('overflows'),
   },
   {
@@ -87,6 +95,7 @@ const READINGS: Reading<ContextStatus>[] = [
     kind: 'gauge',
     unit: '{token}',
     description: 'The most that one window has held.',
+    labels: ['agent'],
     read: eachAgent('peakTokens'),
   },
   {
@@ -94,6 +103,7 @@ const READINGS: Reading<ContextStatus>[] = [
     kind: 'gauge',
     unit: '{token}',
     description: 'The budget of the agent that was active last.',
+    labels: ['agent'],
     read: eachAgent('budgetTokens'),
   },
   {
@@ -105,7 +115,7 @@ const READINGS: Reading<ContextStatus>[] = [
   },
 ];
 
-/** Reports the tools and agents of a context bulkhead, whose status bounds their number. Returns what ends that. */
-export function observeContext(meter: Meter, context: ContextBulkhead): () => void {
-  return observe(meter, READINGS, () => [[{}, context.status()]]);
+/** The tools and agents of a context bulkhead, whose status bounds their number. */
+export function contextReadings(context: ContextBulkhead): ReadingGroup<ContextStatus> {
+  return { readings: READINGS, labels: [], subjects: () => [[{}, context.status()]] };
 }

@@ -1,10 +1,9 @@
-import type { Meter } from '@opentelemetry/api';
 import type { Compartment } from '../core/compartment.js';
 import type { CircuitState } from '../core/model/events.js';
 import { possibleReasonsOf } from '../core/extension.js';
 import type { BulkheadRegistry } from '../core/registry.js';
 import type { CompartmentStatus } from '../core/model/status.js';
-import { observe, type Reading } from './readings.js';
+import type { Reading, ReadingGroup } from './backend.js';
 
 const CIRCUIT_STATES: CircuitState[] = ['closed', 'open', 'half-open'];
 
@@ -84,6 +83,7 @@ const READINGS: Reading<CompartmentStatus>[] = [
     kind: 'gauge',
     unit: '{state}',
     description: 'Is 1 for the state that the circuit breaker is in, and 0 for the others.',
+    labels: ['state'],
     read: ({ circuit }, report) =>
       CIRCUIT_STATES.forEach((state) => report(circuit && circuit === state, { state })),
   },
@@ -113,6 +113,7 @@ const READINGS: Reading<CompartmentStatus>[] = [
     kind: 'counter',
     unit: '{call}',
     description: 'Calls that were refused.',
+    labels: ['reason'],
     read: ({ rejectedBy }, report) =>
       Object.entries(rejectedBy).forEach(([reason, calls]) => report(calls, { reason })),
   },
@@ -132,22 +133,22 @@ const READINGS: Reading<CompartmentStatus>[] = [
   },
 ];
 
-/** Reports every compartment that exists at each collection. Returns what ends that. */
-export function observeCompartments(
-  meter: Meter,
+/** Every compartment that exists at each collection. */
+export function compartmentReadings(
   registry: BulkheadRegistry,
   beforeCollection: () => void,
-): () => void {
-  return observe(meter, READINGS, () => {
-    beforeCollection();
-    return Object.entries(registry.status()).map(([compartment, status]) => [
-      { compartment },
-      {
-        ...status,
-        rejectedBy: { ...noRejections(registry.get(compartment)), ...status.rejectedBy },
-      },
-    ]);
-  });
+): ReadingGroup<CompartmentStatus> {
+  return {
+    readings: READINGS,
+    labels: ['compartment'],
+    subjects() {
+      beforeCollection();
+      return Object.entries(registry.status()).map(([compartment, status]) => [
+        { compartment },
+        { ...status, rejectedBy: { ...noRejections(registry.get(compartment)), ...status.rejectedBy } },
+      ]);
+    },
+  };
 }
 
 /** Zero for each limit that applies: `rate()` cannot see the first burst of a series that did not exist before it. */

@@ -1,0 +1,1 @@
+export { registerBulkheadMetrics, type PrometheusMetricsOptions } from './register-bulkhead-metrics.js';
