@@ -4,16 +4,19 @@ import { noteRefusedAtOnce, submit, tryTake } from './admission/admit.js';
 import { buildCall } from './admission/build-call.js';
 import type { CompartmentTree } from './admission/compartment-tree.js';
 import type { CompartmentNode } from './admission/node.js';
+import { pause, resume } from './admission/pausing.js';
 import { partitionStatusOf, statusOf } from './admission/status.js';
 import { toPartitionKey } from './config/call-options.js';
 import { BulkheadConfigError } from './model/config-error.js';
 import { mapIterable, mapObservable, type MapOptions } from './map.js';
 import type { CallOptions, CompartmentChanges } from './model/options.js';
+import type { Duration } from './model/duration.js';
 import type { Permit } from './model/permit.js';
-import { optionsObject, parseOptions, wholeNumber } from './config/schema.js';
+import { duration, optionsObject, parseOptions, wholeNumber } from './config/schema.js';
 import type { CompartmentStatus, PartitionStatus, StatusOptions } from './model/status.js';
 
 const resizeSchema = optionsObject({ maxConcurrentCalls: wholeNumber(0) });
+const pauseSchema = duration(0, Number.MAX_SAFE_INTEGER);
 
 function handOver(permit: ActivePermit): Permit {
   permit.call.group?.acquired.add(permit);
@@ -105,6 +108,16 @@ export class Compartment {
    */
   configure(options: CompartmentChanges): void {
     this.tree.configure(this.node, options);
+  }
+
+  /** Starts no call here or in a child for this long. Those that cannot wait it out are refused as `paused`. */
+  pause(length: Duration): void {
+    pause(this.node, parseOptions(pauseSchema, length, `${this.name}.pause's duration`));
+  }
+
+  /** Ends a pause, also one that `obeyRetryAfter` began. */
+  resume(): void {
+    resume(this.node);
   }
 
   status(options?: StatusOptions): CompartmentStatus {

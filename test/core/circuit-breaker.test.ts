@@ -163,3 +163,44 @@ test('an acquired permit reports a failure with fail', async () => {
   permit.release();
   expect(compartment.status().state).toBe('circuit-open');
 });
+
+/** One call for each duration, all of which succeed. */
+async function last(compartment: Compartment, ...durations: number[]) {
+  for (const ms of durations) {
+    const call = hold(compartment);
+    await advance(ms);
+    await call.finish();
+  }
+  return circuit(compartment);
+}
+
+const slowCalls = { ...circuitBreaker, slowCallRateThreshold: 75, slowCallDurationThreshold: '100ms' };
+
+test('slow calls open it at their own rate, and slow probes open it again', async () => {
+  const compartment = compartmentWith({ circuitBreaker: slowCalls });
+  expect(await last(compartment, 101, 100, 100, 101, 101)).toBe('closed');
+  expect(await last(compartment, 101)).toBe('open');
+  await advance(5000);
+  expect(await last(compartment, 101, 101)).toBe('open');
+  await advance(5000);
+  expect(await last(compartment, 101, 1)).toBe('closed');
+});
+
+test('slow calls count for nothing by default, and the wait for a slot is not slowness', async () => {
+  expect(await last(compartmentWith({ circuitBreaker }), 1e5, 1e5, 1e5, 1e5)).toBe('closed');
+  const queued = compartmentWith({ circuitBreaker: slowCalls, maxConcurrentCalls: 1, maxWaitDuration: '1s' });
+  for (const call of holdMany(6, queued)) await advance(90).then(call.finish);
+  expect(circuit(queued)).toBe('closed');
+});
+
+test('a window by time judges every call of its last seconds, and no older one', async () => {
+  const byTime = { slidingWindowType: 'time', slidingWindowSize: 2, minimumNumberOfCalls: 6 } as const;
+  const compartment = compartmentWith({ circuitBreaker: byTime });
+  expect(await play(compartment, 'xxxxx')).toBe('closed');
+  await advance(2000);
+  expect(await play(compartment, 'x.......')).toBe('closed');
+  await advance(1999);
+  expect(await play(compartment, 'xxxxx')).toBe('closed');
+  await advance(1);
+  expect(await play(compartment, 'x')).toBe('open');
+});

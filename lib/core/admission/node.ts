@@ -4,6 +4,7 @@ import { rejectionWithoutStack, type BulkheadFullException } from '../model/exce
 import { applies, CompartmentLimits } from '../limits/compartment-limits.js';
 import type { Block } from '../limits/limit.js';
 import { Pacer } from '../limits/pacer.js';
+import { Pause } from '../limits/pause/pause.js';
 import { PARENT_FULL, type Slots } from '../limits/slots.js';
 import { isBacklog, type Call } from '../model/call.js';
 import type { Failure } from '../model/outcome.js';
@@ -44,6 +45,7 @@ export class CompartmentNode {
   /** Undefined without `eventLoop`. */
   readonly cpu: CpuAccount | undefined;
   readonly traffic = new Traffic();
+  readonly pause = new Pause((durationMs) => this.onPauseChanged(durationMs));
   readonly children = new Set<CompartmentNode>();
   /** The settings in force. */
   settings!: Settings;
@@ -56,6 +58,8 @@ export class CompartmentNode {
   isReentrant = false;
   /** Even a call with no options needs something around its work. */
   enclosesEveryCall = false;
+  /** It or an ancestor has `obeyRetryAfter`. */
+  obeysRetryAfter = false;
   /** It has slots and a queue, and no other rule. */
   private isPlain = false;
 
@@ -74,6 +78,7 @@ export class CompartmentNode {
       name,
       leaseStore,
       cpu: this.cpu,
+      pause: this.pause,
       wake: () => scheduler.dispatch(this.queue),
       wakeTenant: (partition, keepsTurn) => this.queue.wakeTenant(partition, keepsTurn),
       wakeTenantNow: (partition) => scheduler.run(() => this.queue.wakeTenant(partition)),
@@ -102,6 +107,7 @@ export class CompartmentNode {
     this.shadow = shadow;
     this.lineage = [this, ...(parent?.lineage ?? [])];
     this.isReentrant = this.lineage.some((node) => node.settings.reentrant);
+    this.obeysRetryAfter = this.lineage.some((node) => node.settings.obeyRetryAfter);
     this.enclosesEveryCall = this.isReentrant || this.cpu !== undefined;
 
     for (const limit of limits.configure(
@@ -113,7 +119,8 @@ export class CompartmentNode {
     queue.configure(settings, parent?.queue);
     this.isPlain =
       limits.checks.every(({ limit }) => limit === this.slots || limit instanceof Pacer) &&
-      !(settings.reservedForCritical || settings.maxCallDuration || settings.reentrant || shadow);
+      !(settings.reservedForCritical || settings.maxCallDuration || settings.reentrant || shadow) &&
+      !this.obeysRetryAfter;
     // One that no longer fits would hold back the rest.
     for (const waiter of queue.waiters.all()) waiter.checkSize();
     context.scheduler.dispatch(queue);
@@ -199,6 +206,21 @@ export class CompartmentNode {
     this.context.scheduler.run(() => {
       for (const waiter of this.waitersNeedingIt()) if (only(waiter.call)) waiter.refuse(block);
     });
+  }
+
+  private onPauseChanged(durationMs: number): void {
+    const { name: compartment, context } = this;
+    context.observers.announce(
+      durationMs > 0 ? { type: 'paused', compartment, durationMs } : { type: 'resumed', compartment },
+    );
+    const twin = this.settings.mode === 'observe' ? this.shadow?.node.pause : undefined;
+    if (durationMs > 0) twin?.extend(durationMs);
+    else twin?.end();
+    const reapply = (node: CompartmentNode): void => {
+      node.configure(node.settings, node.parent, node.shadow);
+      node.children.forEach(reapply);
+    };
+    context.scheduler.run(() => reapply(this));
   }
 
   private openAccount(loop: LoopMonitor): CpuAccount {

@@ -3,8 +3,10 @@ import type {
   CompartmentStatus,
   CpuStatus,
   PartitionStatus,
+  PartitionUsage,
   StatusOptions,
 } from '../model/status.js';
+import { rankTenants } from '../stats/tenant-usage.js';
 import { now } from '../util/clock.js';
 import type { CompartmentNode } from './node.js';
 
@@ -30,6 +32,9 @@ export function statusOf(node: CompartmentNode, options: StatusOptions = {}): Co
   if (settings.parent !== undefined) status.parent = settings.parent;
   if (settings.reservedCalls > 0) status.reservedCalls = settings.reservedCalls;
   for (const own of limits.own) own.report?.(status, options);
+  if (options.partitions) Object.assign(status, rankTenants(usageBelow(node)));
+  const pausedForMs = Math.ceil(Math.max(...node.lineage.map(({ pause }) => pause.remainingMs)));
+  if (pausedForMs > 0) status.pausedForMs = pausedForMs;
   if (status.mode === 'observe') {
     const { totals, rejectedBy, partitions } = statusOf(node.shadow!.node, options);
     status.wouldReject = totals.rejected - (rejectedBy.closed ?? 0);
@@ -56,6 +61,10 @@ const MIN_CPU_BOUND_MS = 1;
 
 function isCpuBound({ msPerCall, paced }: CpuStatus, { holdMs }: Advice): boolean {
   return msPerCall >= MIN_CPU_BOUND_MS && (paced || msPerCall > holdMs / 2);
+}
+
+function usageBelow({ counters, children }: CompartmentNode): PartitionUsage[] {
+  return counters.tenants.recent().concat([...children].flatMap(usageBelow));
 }
 
 function oldestStart({ running, children }: CompartmentNode): number {

@@ -75,9 +75,9 @@ export function numeric(
 }
 
 export function wholeNumber(min: number): v.GenericSchema<unknown, number> {
-  return numeric(
-    (value) => Number.isSafeInteger(value) && value >= min,
-    `must be a whole number of ${min} or more`,
+  return v.pipe(
+    numeric((value) => Number.isInteger(value) && value >= min, `must be a whole number of ${min} or more`),
+    v.maxValue(Number.MAX_SAFE_INTEGER, `is too large: it must be at most ${Number.MAX_SAFE_INTEGER}`),
   );
 }
 

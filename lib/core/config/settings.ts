@@ -55,7 +55,7 @@ const partitions = optionsObject({
 });
 
 const obeyRetryAfter = optionsObject({
-  max: v.optional(duration(1), 60_000),
+  max: v.optional(duration(1, Number.MAX_SAFE_INTEGER), 60_000),
   scope: v.optional(oneOf('compartment', 'partition')),
 });
 

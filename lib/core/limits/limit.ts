@@ -34,6 +34,8 @@ export interface Limit<Hold = unknown> {
   readonly perTenant?: boolean;
   /** With `perTenant`: it tells a tenant's calls apart, so a newcomer that it lets through passes that tenant's waiters. */
   readonly perFlow?: boolean;
+  /** It holds calls back by decision and until a known time, not for lack of capacity. Its reason comes first. */
+  readonly isPause?: boolean;
   /** Takes nothing. */
   check(call: Call): Block | undefined;
   /** Cannot fail. It is also called without a check, for a call that must run over the limit. */
@@ -97,6 +99,7 @@ export interface SlotCount {
 export interface LimitHost {
   readonly name: string;
   readonly slots: SlotCount;
+  readonly pause: { readonly remainingMs: number };
   readonly leaseStore: LeaseStore | undefined;
   /** Undefined without `eventLoop`. */
   readonly cpu: CpuAccount | undefined;

@@ -47,6 +47,8 @@ const ANSWERS: Record<RejectionReason, { statusCode: number; error: string; says
   closed: { ...UNAVAILABLE, says: 'is closed' },
 };
 
+export const REJECTION_REASONS = Object.keys(ANSWERS) as RejectionReason[];
+
 /** How long to stay away when nothing tells when room will appear. */
 export const DEFAULT_RETRY_AFTER_MS = 1000;
 

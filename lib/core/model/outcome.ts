@@ -12,6 +12,7 @@ export interface Failure {
 export interface HttpStatus {
   /** From 400 to 599. */
   status: number;
+  headers: object | undefined;
   /** Takes a name in lower case. */
   header: (name: string) => string | undefined;
 }
@@ -74,21 +75,25 @@ export function isCausedByAbort(error: unknown, reason: unknown): boolean {
   return cause === reason || isAbort || name === 'CanceledError' || isGrpcCancel;
 }
 
-/** Whether work returned an HTTP client's response with a 5xx. Never throws. */
-export function isFailedResponse(value: unknown): boolean {
+/** The status of an HTTP client's response that work returned, or 0 for any other value. Never throws. */
+export function statusOfResponse(value: unknown): number {
   try {
-    return isObject(value) && isResponse(value) && Number(value.statusCode ?? value.status) >= 500;
+    return isObject(value) && isResponse(value) ? Number(value.statusCode ?? value.status) : 0;
   } catch {
-    return false;
+    return 0;
   }
 }
+
+export const isFailedResponse = (value: unknown): boolean => statusOfResponse(value) >= 500;
 
 /** The 4xx or 5xx of an error or a response, of any common client or transport. The outermost wins. Never throws. */
 export function httpStatusOf(value: unknown): HttpStatus | undefined {
   try {
     const parts = partsOf(value);
     const status = parts.flatMap(statusesIn).find(isErrorStatus);
-    return status === undefined ? undefined : { status, header: (name) => headerIn(parts, name) };
+    if (status === undefined) return undefined;
+    const headers = parts.map((part) => part.headers ?? part.responseHeaders).filter(isObject);
+    return { status, headers: headers.at(-1), header: (name) => headerIn(headers, name) };
   } catch {
     return undefined;
   }
@@ -141,8 +146,8 @@ function isGrpcError(error: Fields): boolean {
   return typeof error.details === 'string';
 }
 
-function headerIn(parts: Fields[], name: string): string | undefined {
-  for (const headers of parts.map((part) => part.headers ?? part.responseHeaders).filter(isObject)) {
+function headerIn(allHeaders: Fields[], name: string): string | undefined {
+  for (const headers of allHeaders) {
     const value: unknown =
       typeof headers.get === 'function'
         ? headers.get(name)

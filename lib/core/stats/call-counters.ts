@@ -4,10 +4,12 @@ import { PRIORITIES, type Call } from '../model/call.js';
 import type { Priority } from '../model/options.js';
 import { now } from '../util/clock.js';
 import type { Observers } from './observers.js';
+import { TenantUsage } from './tenant-usage.js';
 
 /** Counts what became of each call, and tells the observers. */
 export class CallCounters {
   readonly totals = { admitted: 0, rejected: 0, cancelled: 0 };
+  readonly tenants = new TenantUsage();
   readonly rejectedBy: Partial<Record<RejectionReason, number>> = {};
 
   constructor(
@@ -26,12 +28,14 @@ export class CallCounters {
 
   cancelled(call: Call, arrivedAt?: number): void {
     this.totals.cancelled++;
+    if (call.partition !== undefined) this.tenants.leave(call.partition, false);
     const waitedMs = arrivedAt === undefined ? 0 : now() - arrivedAt;
     this.observers.onSlowPathCall?.({ type: 'cancelled', waitedMs, ...this.about(call) });
   }
 
   rejected(call: Call, reason: RejectionReason, waitedMs: number): void {
     this.totals.rejected++;
+    if (call.partition !== undefined) this.tenants.leave(call.partition, true);
     this.rejectedBy[reason] = (this.rejectedBy[reason] ?? 0) + 1;
     this.observers.onSlowPathCall?.({ type: 'rejected', reason, waitedMs, ...this.about(call) });
   }
