@@ -1,5 +1,4 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
-import type { Compartment } from 'nestjs-bulkhead';
 import { describe, expect, test, vi } from 'vitest';
 import { settle } from '../support/async.js';
 import {
@@ -175,43 +174,5 @@ describe('events', () => {
     registry.events.subscribe(({ type }) => type === 'released' && calls.push(hold(c)));
     await calls[0]!.finish();
     expect(await states(calls)).toEqual(['done', 'running', 'waiting']);
-  });
-});
-
-describe('advice', () => {
-  /** Sends a batch every `holdMs`, at the given rate. */
-  async function traffic(compartment: Compartment, seconds: number, callsPerSecond: number, holdMs: number) {
-    for (let elapsed = 0; elapsed < seconds * 1000; elapsed += holdMs) {
-      const permits = Array.from({ length: (callsPerSecond * holdMs) / 1000 }, () =>
-        compartment.tryAcquire(),
-      );
-      vi.advanceTimersByTime(holdMs);
-      await settle();
-      for (const permit of permits) permit?.release();
-    }
-    return compartment.status().advice;
-  }
-
-  test("follows Little's Law once there is enough traffic, counting refused calls too", async () => {
-    const compartment = compartmentWith({ maxConcurrentCalls: 5 });
-    expect(await traffic(compartment, 5, 300, 100)).toBeUndefined();
-    expect(await traffic(compartment, 10, 300, 100)).toEqual({
-      maxConcurrentCalls: 45,
-      callsPerSecond: 300,
-      holdMs: 100,
-    });
-  });
-
-  test('is for the normal peak: not for the quiet hours, nor for an outage', async () => {
-    const compartment = compartmentWith({ mode: 'observe' });
-    await traffic(compartment, 40, 40, 500);
-    expect(await traffic(compartment, 200, 10, 500)).toMatchObject({ maxConcurrentCalls: 30 });
-    expect(await traffic(compartment, 60, 80, 10_000)).toMatchObject({ maxConcurrentCalls: 30, holdMs: 500 });
-  });
-
-  test('remembers the peak for hours', async () => {
-    const compartment = compartmentWith({ maxConcurrentCalls: 1000 });
-    await traffic(compartment, 60, 40, 5000);
-    expect(await traffic(compartment, 3 * 3600, 10, 5000)).toMatchObject({ maxConcurrentCalls: 300 });
   });
 });

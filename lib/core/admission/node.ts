@@ -44,8 +44,11 @@ export class CompartmentNode {
   readonly running: RunningCalls;
   /** Undefined without `eventLoop`. */
   readonly cpu: CpuAccount | undefined;
-  readonly traffic = new Traffic();
   readonly pause = new Pause((durationMs) => this.onPauseChanged(durationMs));
+  readonly traffic = new Traffic({
+    unserved: () => this.unserved(),
+    saturatedForMs: () => this.saturation.durationMs ?? 0,
+  });
   readonly children = new Set<CompartmentNode>();
   /** The settings in force. */
   settings!: Settings;
@@ -221,6 +224,11 @@ export class CompartmentNode {
       node.children.forEach(reapply);
     };
     context.scheduler.run(() => reapply(this));
+  }
+
+  private unserved(): number {
+    const { rejected, cancelled } = this.counters.totals;
+    return [...this.children].reduce((sum, child) => sum + child.unserved(), rejected + cancelled);
   }
 
   private openAccount(loop: LoopMonitor): CpuAccount {

@@ -1,13 +1,7 @@
-import type {
-  Advice,
-  CompartmentStatus,
-  CpuStatus,
-  PartitionStatus,
-  PartitionUsage,
-  StatusOptions,
-} from '../model/status.js';
+import type { CompartmentStatus, PartitionStatus, PartitionUsage, StatusOptions } from '../model/status.js';
 import { rankTenants } from '../stats/tenant-usage.js';
 import { now } from '../util/clock.js';
+import { adviceOf } from './advice.js';
 import type { CompartmentNode } from './node.js';
 
 export function statusOf(node: CompartmentNode, options: StatusOptions = {}): CompartmentStatus {
@@ -40,11 +34,10 @@ export function statusOf(node: CompartmentNode, options: StatusOptions = {}): Co
     status.wouldReject = totals.rejected - (rejectedBy.closed ?? 0);
     if (partitions !== undefined) status.partitions = partitions;
   }
-  const { advice } = node.traffic;
+  const advice = adviceOf(node);
   const cpu = node.cpu?.status;
   if (cpu !== undefined) status.cpu = cpu;
-  if (advice !== undefined)
-    status.advice = cpu && isCpuBound(cpu, advice) ? { ...advice, cpuBound: true } : advice;
+  if (advice !== undefined) status.advice = advice;
   if (context.phase === 'closed') status.state = 'closed';
   return status;
 }
@@ -54,13 +47,6 @@ export function partitionStatusOf(node: CompartmentNode, partition: string): Par
   const { limits } = node.settings.mode === 'observe' ? (node.shadow?.node ?? node) : node;
   for (const own of limits.own) own.reportTenant?.(partition, status);
   return status;
-}
-
-/** Below this a call is cheaper than its trip to a thread. */
-const MIN_CPU_BOUND_MS = 1;
-
-function isCpuBound({ msPerCall, paced }: CpuStatus, { holdMs }: Advice): boolean {
-  return msPerCall >= MIN_CPU_BOUND_MS && (paced || msPerCall > holdMs / 2);
 }
 
 function usageBelow({ counters, children }: CompartmentNode): PartitionUsage[] {

@@ -11,6 +11,8 @@ export interface Advice {
   holdMs: number;
   /** With `eventLoop`: its calls are bound by CPU, so more slots will not help. The work belongs on workers. */
   cpuBound?: true;
+  /** Its traffic needs more, but this parent, or its connection pool, gives it no more. */
+  limitedBy?: { parent?: string; pool?: true };
 }
 
 /** What a compartment's own calls use of the event loop. */
@@ -100,7 +102,7 @@ export interface CompartmentStatus {
   cpu?: CpuStatus;
   /** In `'observe'` mode, the calls that `'enforce'` would have refused. */
   wouldReject?: number;
-  /** Absent until the compartment has seen 100 calls and 10 s of traffic. */
+  /** Absent until the compartment has seen 100 calls and 10 s of traffic that was no overload. */
   advice?: Advice;
   /** The five busiest tenants. Only on request, and only with the `partitions` option. */
   partitions?: BusyPartition[];
