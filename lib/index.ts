@@ -30,7 +30,7 @@ export { Bulkhead } from './nest/decorators/bulkhead.decorator.js';
 export { SkipBulkhead } from './nest/decorators/skip-bulkhead.decorator.js';
 export { BulkheadInterceptor } from './nest/bulkhead.interceptor.js';
 export { BulkheadModule } from './nest/bulkhead.module.js';
-export { InjectCompartment } from './nest/decorators/inject-compartment.decorator.js';
+export { getCompartmentToken, InjectCompartment } from './nest/decorators/inject-compartment.decorator.js';
 export type {
   BulkheadModuleAsyncOptions,
   BulkheadModuleOptions,
