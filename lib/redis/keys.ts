@@ -9,10 +9,14 @@ export function compartmentKey(prefix: string, compartment: string): string {
   return `${prefix}:${FORMAT}:{${name}}`;
 }
 
+export function quotaKey(compartmentKey: string): string {
+  return `${compartmentKey}:quota`;
+}
+
 /** Tenant keys are often private, so Redis sees a digest. JSON keeps "no tenant" apart from every string. */
-export function partitionKey(compartmentKey: string, partition: string | undefined): string {
+export function partitionKey(key: string, partition: string | undefined): string {
   const digest = createHash('sha256').update(JSON.stringify(partition ?? null));
-  return `${compartmentKey}:${digest.digest('hex').slice(0, 32)}`;
+  return `${key}:${digest.digest('hex').slice(0, 32)}`;
 }
 
 /** Ends like the tenant's key, so that a compartment's hash tells where else each of its leases is counted. */

@@ -47,12 +47,12 @@ export class QueueEntries {
     this.listeners.delete(attemptId);
   }
 
-  /** Leaves the queue of the attempt's last key, unless the entry now belongs to a later attempt. */
-  async withdraw(attempt: SlotRequest): Promise<void> {
-    const key = attempt.keys.at(-1)!;
+  /** Stops waiting for the key, unless a later attempt waits for it now. Redis is told only of slots. */
+  async withdraw(key: string, attempt: SlotRequest): Promise<void> {
     if (this.attemptIdByKey.get(key) !== attempt.id) return;
     this.forget(key);
-    await this.steps.send('withdraw', attempt);
+    const keys = attempt.keys.slice(0, attempt.keys.indexOf(key) + 1);
+    if (keys.length > 0) await this.steps.send('withdraw', { ...attempt, keys });
   }
 
   close(): void {

@@ -7,10 +7,10 @@ import type { LeaseRequest, LeaseResult, LeaseStore } from '../core/model/lease-
 import { duration, nonEmptyText, optionsObject, parseOptions } from '../core/config/schema.js';
 import { Connection, type Script } from './connection.js';
 import { HeldLeases, type RedisLease } from './held-leases.js';
-import { compartmentKey, leaseId, partitionKey, wakeUpChannel } from './keys.js';
+import { compartmentKey, leaseId, partitionKey, quotaKey, wakeUpChannel } from './keys.js';
 import { QueueEntries } from './queue-entries.js';
 import { PING_SCRIPT } from './script.js';
-import { GRANTED, StepBatcher, type StepResult } from './step-batcher.js';
+import { GRANTED, StepBatcher, type StepResult, type TokenRequest } from './step-batcher.js';
 
 /** The options of `RedisLeaseStore`. */
 export interface RedisLeaseStoreOptions {
@@ -35,8 +35,12 @@ const optionsSchema = optionsObject({
 const ENTRY_TTL_MS = 3000;
 const POLLS_PER_ENTRY_TTL = 3;
 
+/** By a step's outcome, from 1. */
+const REASONS = ['cluster-full', 'partition-full', 'quota-exhausted', 'partition-quota-exhausted'] as const;
+
 /** Keeps `cluster` limits in Redis. Make one for each registry. The client stays yours, and is never closed. */
 export class RedisLeaseStore implements LeaseStore {
+  readonly keepsQuotas = true;
   private readonly prefix: string;
   private readonly entryTtlMs: number;
   private readonly connection: Connection;
@@ -46,6 +50,7 @@ export class RedisLeaseStore implements LeaseStore {
   private readonly queueEntries: QueueEntries;
   private readonly owner = randomBytes(9).toString('base64url');
   private attempts = 0;
+  private adjustments = 0;
 
   constructor(client: Redis | Cluster, options: RedisLeaseStoreOptions = {}) {
     // Not checked by a schema, whose message would quote a URL with its password.
@@ -70,37 +75,48 @@ export class RedisLeaseStore implements LeaseStore {
   async acquire(request: LeaseRequest): Promise<LeaseResult> {
     const { queueEntries, held } = this;
     const { onRoom, alreadyRunning } = request;
-    const lease = this.leaseFor(request);
+    const key = compartmentKey(this.prefix, request.compartment);
+    const lease = this.leaseFor(key, request);
+    const tokens = tokensFor(key, request);
     const { id, keys } = lease;
+    const hasSlots = keys.length > 0;
 
     if (onRoom !== undefined) queueEntries.listen(id, onRoom);
-    held.expect(lease);
+    if (hasSlots) held.expect(lease);
     let answer: StepResult;
     try {
-      answer = await this.steps.send(alreadyRunning ? 'hold' : onRoom === undefined ? 'try' : 'wait', lease);
+      answer = await this.steps.send(
+        alreadyRunning ? 'hold' : onRoom === undefined ? 'try' : 'wait',
+        lease,
+        tokens,
+      );
     } catch (error) {
       queueEntries.stopListening(id);
       // After the client's own timeout, Redis may still run the script.
-      held.release(lease).catch(() => {});
+      if (hasSlots) held.release(lease).catch(() => {});
       throw error;
     }
 
+    const tokensLeft = tokens && { quota: answer.tokensLeft[0], quotaPerPartition: answer.tokensLeft[1] };
     if (alreadyRunning || answer.outcome === GRANTED) {
       queueEntries.stopListening(id);
       if (!alreadyRunning) for (const key of keys) queueEntries.forget(key);
-      held.add(lease);
-      return { granted: true, release: () => held.release(lease) };
+      if (hasSlots) held.add(lease);
+      const release = async (): Promise<void> => (hasSlots ? held.release(lease) : undefined);
+      if (tokens === undefined) return { granted: true, release };
+      return { granted: true, release, tokensLeft, addCost: (cost) => this.adjust({ ...tokens, cost }) };
     }
     held.forget(lease);
-    const fullKeyNumber = answer.outcome;
-    const reason = fullKeyNumber === 1 ? 'cluster-full' : 'partition-full';
-    if (onRoom === undefined) return { granted: false, reason };
-    queueEntries.record(keys[fullKeyNumber - 1]!, id);
+    const reason = REASONS[answer.outcome - 1]!;
+    if (onRoom === undefined) return { granted: false, reason, tokensLeft };
+    const refusingKey = keys[answer.outcome - 1] ?? tokens!.quotas[answer.outcome - 3]!.key;
+    queueEntries.record(refusingKey, id);
     return {
       granted: false,
       reason,
+      tokensLeft,
       retryAfterMs: Math.min(answer.ms, this.entryTtlMs / POLLS_PER_ENTRY_TTL),
-      withdraw: () => queueEntries.withdraw({ ...lease, keys: keys.slice(0, fullKeyNumber) }),
+      withdraw: () => queueEntries.withdraw(refusingKey, lease),
     };
   }
 
@@ -117,11 +133,33 @@ export class RedisLeaseStore implements LeaseStore {
     this.held.close();
   }
 
-  private leaseFor(request: LeaseRequest): RedisLease {
-    const { weight, limit, partition, partitionLimit, onLost } = request;
-    const key = compartmentKey(this.prefix, request.compartment);
-    const keys = partitionLimit === undefined ? [key] : [key, partitionKey(key, partition)];
-    const limits = partitionLimit === undefined ? [limit] : [limit, partitionLimit];
+  private async adjust(tokens: TokenRequest): Promise<void> {
+    await this.steps.send(
+      'adjust',
+      { id: String(++this.adjustments), weight: 0, keys: [], limits: [] },
+      tokens,
+    );
+  }
+
+  private leaseFor(
+    key: string,
+    { weight, limit, partition, partitionLimit, onLost }: LeaseRequest,
+  ): RedisLease {
+    const keys = limit === Infinity && partitionLimit === undefined ? [] : [key];
+    // JSON has no Infinity.
+    const limits = [Math.min(limit, Number.MAX_SAFE_INTEGER)];
+    if (partitionLimit !== undefined) {
+      keys.push(partitionKey(key, partition));
+      limits.push(partitionLimit);
+    }
     return { id: leaseId(this.owner, ++this.attempts, keys), weight, onLost, keys, limits };
   }
+}
+
+function tokensFor(compartmentKey: string, { tokens, partition }: LeaseRequest): TokenRequest | undefined {
+  if (tokens === undefined) return undefined;
+  const { cost, quota, quotaPerPartition } = tokens;
+  const key = quotaKey(compartmentKey);
+  const forTenant = quotaPerPartition && { key: partitionKey(key, partition), quota: quotaPerPartition };
+  return { compartmentKey, cost, quotas: [quota && { key, quota }, forTenant] };
 }

@@ -1,12 +1,15 @@
+import { QUOTA_FUNCTIONS } from './quota-script.js';
+
 /**
  * Runs one process's steps for one compartment, in order.
  *
- * KEYS: the compartment, then the tenants that the steps name.
+ * KEYS: those that the steps name.
  * ARGV: lease ms, a queue entry's ms, the process's channel, and the steps as JSON:
- *   [kind, tenant's key number or 0, id, weight, limits][].
- * Returns two numbers for each step: see `StepKind`.
+ *   [kind, id, weight, numbers of the slots' keys, their limits, cost, quotas][].
+ * Slots and quotas are each the compartment's and then the tenant's. A quota is [key number, tokens, per] or false.
+ * Returns JSON: [outcome, ms, tokens left of each quota][]. See `StepKind`.
  *
- * Each limit, a compartment's or a tenant's, is one hash, so that eviction can never leave half of it:
+ * Each limit on slots is one hash, so that eviction can never leave half of it:
  *
  *   lease:<id>  "<weight>:<expiry>"
  *   used        the sum of the weights
@@ -109,9 +112,13 @@ local function enqueue(pool, id, weight, limit, called)
     { channel = channel, ticket = id, weight = weight, limit = limit, expiry = now + entryTtlMs, called = called }
 end
 
+local function isHeld(pool, id)
+  return redis.call('HEXISTS', pool.key, 'lease:' .. id) == 1
+end
+
 local function refuses(pool, id, weight, limit)
   local _, ahead = find(pool)
-  return pool.used + ahead + weight > limit and redis.call('HEXISTS', pool.key, 'lease:' .. id) == 0
+  return pool.used + ahead + weight > limit and not isHeld(pool, id)
 end
 
 local function msUntilExpiry(pool)
@@ -120,28 +127,37 @@ local function msUntilExpiry(pool)
   return soonest - now
 end
 
+${QUOTA_FUNCTIONS}
 local steps = {}
 
-function steps.try(pools, id, weight, limits)
-  for i = #pools, 1, -1 do
-    if refuses(pools[i], id, weight, limits[i]) then return i, msUntilExpiry(pools[i]) end
+function steps.try(pools, id, weight, limits, cost, buckets, canWait)
+  for i = 2, 1, -1 do
+    if pools[i] and refuses(pools[i], id, weight, limits[i]) then return i, msUntilExpiry(pools[i]) end
+    if buckets[i] and lacksTokens(buckets[i], cost, canWait) and not (pools[1] and isHeld(pools[1], id)) then
+      claimTokens(buckets[i], cost, canWait and id)
+      return 2 + i
+    end
   end
+  local isNew = true
   for _, pool in ipairs(pools) do
-    hold(pool, id, weight)
+    isNew = hold(pool, id, weight)
     dequeue(pool)
   end
+  if not isNew then return end
+  for _, bucket in pairs(buckets) do grantTokens(bucket, cost) end
 end
 
-function steps.wait(pools, id, weight, limits)
-  local refuser, ms = steps.try(pools, id, weight, limits)
-  if refuser then enqueue(pools[refuser], id, weight, limits[refuser], false) end
+function steps.wait(pools, id, weight, limits, cost, buckets)
+  local refuser, ms = steps.try(pools, id, weight, limits, cost, buckets, true)
+  if pools[refuser] then enqueue(pools[refuser], id, weight, limits[refuser], false) end
   -- Keep the entry in the tenant's queue while waiting for the compartment, or both might never have room at once.
   local tenant = refuser == 1 and pools[2]
   if tenant and tenant.line[find(tenant)] then enqueue(tenant, id, weight, limits[2], true) end
   return refuser, ms
 end
 
-function steps.hold(pools, id, weight, limits)
+function steps.hold(pools, id, weight, limits, cost, buckets)
+  for _, bucket in pairs(buckets) do grantTokens(bucket, cost) end
   local outcome = 0
   for i, pool in ipairs(pools) do
     if hold(pool, id, weight) then outcome = math.max(outcome, pool.used > limits[i] and 2 or 1) end
@@ -165,15 +181,35 @@ function steps.withdraw(pools)
   dequeue(pools[#pools])
 end
 
-local opened, answers = {}, {}
-for i, key in ipairs(KEYS) do opened[i] = open(key) end
-for i, step in ipairs(cjson.decode(ARGV[4])) do
-  local kind, tenant, id, weight, limits = unpack(step)
-  local outcome, ms = steps[kind]({ opened[1], opened[tenant] }, id, weight, limits)
-  answers[2 * i - 1], answers[2 * i] = outcome or 0, ms or 0
+function steps.adjust(_, id, _, _, cost, buckets)
+  for _, bucket in pairs(buckets) do
+    if cost > 0 then spend(bucket, cost) else refund(bucket, -cost, tonumber(id)) end
+  end
 end
-for _, pool in ipairs(opened) do save(pool) end
-return answers
+
+local openPools, openBuckets, answers = {}, {}, {}
+for i, step in ipairs(cjson.decode(ARGV[4])) do
+  local kind, id, weight, keyNumbers, limits, cost, quotas = unpack(step)
+  local pools, buckets = {}, {}
+  for level, number in ipairs(keyNumbers) do
+    openPools[number] = openPools[number] or open(KEYS[number])
+    pools[level] = openPools[number]
+  end
+  for level, quota in ipairs(quotas or {}) do
+    if quota then
+      local bucket = openBuckets[quota[1]] or openBucket(KEYS[quota[1]], quota[2])
+      bucket.size = quota[2]
+      -- An adjustment has the numbers of when its call began, which may have been changed since.
+      if kind ~= 'adjust' or not bucket.rate then bucket.rate = quota[2] / quota[3] end
+      openBuckets[quota[1]], buckets[level] = bucket, bucket
+    end
+  end
+  local outcome, ms = steps[kind](pools, id, weight, limits, cost, buckets)
+  answers[i] = { outcome or 0, ms or 0, quotas and tokensLeft(buckets[1]), quotas and tokensLeft(buckets[2]) }
+end
+for _, pool in pairs(openPools) do save(pool) end
+for _, bucket in pairs(openBuckets) do saveBucket(bucket) end
+return cjson.encode(answers)
 `;
 
 /** What an ACL must allow the scripts. */

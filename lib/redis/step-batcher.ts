@@ -1,3 +1,4 @@
+import type { Quota } from '../core/model/lease-store.js';
 import type { Connection, Script } from './connection.js';
 import { STEPS_SCRIPT } from './script.js';
 
@@ -5,14 +6,16 @@ import { STEPS_SCRIPT } from './script.js';
 const STEPS_PER_SCRIPT = 250;
 
 /**
- * - `try` takes a lease if it fits. Its outcome is `GRANTED`, or the number of the key that refuses, from 1.
- * - `wait` does the same, and joins the queue of the key that refuses.
+ * - `try` takes a lease and its tokens if they fit. Its outcome is `GRANTED`, or else what refuses: 1 and 2 for the
+ *   compartment's and the tenant's slots, 3 and 4 for their quotas.
+ * - `wait` does the same, and joins the queue of what refuses.
  * - `hold` prolongs a lease, or writes it even above the limit. Its outcome is `RENEWED` if the lease was there,
- *   `LOST` if it was not and does not fit, and otherwise 1.
+ *   `LOST` if it was not and does not fit, and otherwise 1. It spends any tokens that it names.
  * - `check` changes nothing. Its outcome is `LOST` while a key is above its limit.
  * - `release` removes a lease, and `withdraw` leaves the queue of the last key.
+ * - `adjust` spends its cost, or refunds a negative one. Its id is a number that rises with each such step.
  */
-export type StepKind = 'try' | 'wait' | 'hold' | 'check' | 'release' | 'withdraw';
+export type StepKind = 'try' | 'wait' | 'hold' | 'check' | 'release' | 'withdraw' | 'adjust';
 export const GRANTED = 0;
 export const RENEWED = 0;
 export const LOST = 2;
@@ -21,21 +24,32 @@ export const LOST = 2;
 export interface SlotRequest {
   readonly id: string;
   readonly weight: number;
-  /** The compartment's key, then the tenant's if it has a limit. */
+  /** The compartment's key, then the tenant's if it has a limit. None if there are only quotas. */
   readonly keys: string[];
   /** One for each key. */
   readonly limits: number[];
+}
+
+/** What one call spends. */
+export interface TokenRequest {
+  readonly compartmentKey: string;
+  readonly cost: number;
+  /** The compartment's, then the tenant's. */
+  readonly quotas: ({ key: string; quota: Quota } | undefined)[];
 }
 
 export interface StepResult {
   outcome: number;
   /** After a refusal, the time until a lease or a queue entry of that key may expire. */
   ms: number;
+  /** For each of `quotas`. */
+  tokensLeft: number[];
 }
 
 interface Step {
   kind: StepKind;
   slots: SlotRequest;
+  tokens: TokenRequest | undefined;
   resolve(answer: StepResult): void;
   reject(error: unknown): void;
 }
@@ -52,35 +66,42 @@ export class StepBatcher {
     this.script = connection.define(STEPS_SCRIPT);
   }
 
-  send(kind: StepKind, slots: SlotRequest): Promise<StepResult> {
+  send(kind: StepKind, slots: SlotRequest, tokens?: TokenRequest): Promise<StepResult> {
     if (this.unsent.size === 0) process.nextTick(this.flush);
-    const key = slots.keys[0]!;
+    const key = tokens?.compartmentKey ?? slots.keys[0]!;
     if (!this.unsent.has(key)) this.unsent.set(key, []);
-    return new Promise((resolve, reject) => this.unsent.get(key)!.push({ kind, slots, resolve, reject }));
+    return new Promise((resolve, reject) =>
+      this.unsent.get(key)!.push({ kind, slots, tokens, resolve, reject }),
+    );
   }
 
   private readonly flush = (): void => {
     const { unsent } = this;
     this.unsent = new Map();
-    for (const [key, steps] of unsent) {
+    for (const steps of unsent.values()) {
       for (let from = 0; from < steps.length; from += STEPS_PER_SCRIPT)
-        void this.run(key, steps.slice(from, from + STEPS_PER_SCRIPT));
+        void this.run(steps.slice(from, from + STEPS_PER_SCRIPT));
     }
   };
 
-  private async run(compartmentKey: string, steps: Step[]): Promise<void> {
-    const keys = [compartmentKey];
-    const numberOf = (key: string | undefined): number =>
-      key === undefined ? 0 : keys.indexOf(key) + 1 || keys.push(key);
+  private async run(steps: Step[]): Promise<void> {
+    const keys = new Map<string, number>();
+    const numberOf = (key: string): number => keys.get(key) ?? keys.set(key, keys.size + 1).size;
     const json = JSON.stringify(
-      steps.map(({ kind, slots }) => [kind, numberOf(slots.keys[1]), slots.id, slots.weight, slots.limits]),
+      steps.map(({ kind, slots, tokens }) => {
+        const step = [kind, slots.id, slots.weight, slots.keys.map(numberOf), slots.limits];
+        if (tokens === undefined) return step;
+        const quotas = tokens.quotas.map(
+          (it) => it !== undefined && [numberOf(it.key), it.quota.tokens, it.quota.per],
+        );
+        return [...step, tokens.cost, quotas];
+      }),
     );
     const { leaseMs, entryTtlMs, channel } = this.sender;
     try {
-      // Numbers are strings with the client option `stringNumbers`.
-      const reply = (await this.script(keys, [leaseMs, entryTtlMs, channel, json])) as (number | string)[];
-      steps.forEach((step, i) =>
-        step.resolve({ outcome: Number(reply[2 * i]), ms: Number(reply[2 * i + 1]) }),
+      const reply = await this.script([...keys.keys()], [leaseMs, entryTtlMs, channel, json]);
+      (JSON.parse(reply as string) as [number, number, ...number[]][]).forEach(
+        ([outcome, ms, ...tokensLeft], i) => steps[i]!.resolve({ outcome, ms, tokensLeft }),
       );
     } catch (error) {
       for (const step of steps) step.reject(error);

@@ -177,7 +177,7 @@ describe.skipIf(!available('redis'))('on one Redis', () => {
     const sent = vi.spyOn(own, 'sendCommand');
     const lease = await ask(store);
     const { name, args } = sent.mock.calls[0]![0];
-    expect(await admin.call(name, ...(args as string[]))).toEqual([0, 0]);
+    expect(await admin.call(name, ...(args as string[]))).toBe('[[0,0]]');
     expect(await used(admin)).toBe(1);
     await lease.release();
   });

@@ -1,6 +1,6 @@
-import { CLUSTER_FULL } from '../limits/cluster/cluster-limit.js';
 import { applies } from '../limits/compartment-limits.js';
 import type { Block, RemoteAttempt } from '../limits/limit.js';
+import { FULL } from '../limits/slots.js';
 import type { ActivePermit } from './active-permit.js';
 
 interface Options {
@@ -32,7 +32,7 @@ export function takeRemoteLimits(
       scheduler.dispatch(node.queue);
     }),
   );
-  return CLUSTER_FULL;
+  return attempts[0]?.block ?? FULL;
 }
 
 /** Asks each store on the way up, until one refuses or the call is gone. */
@@ -45,8 +45,8 @@ async function acquireAll(
     permit.abort(new Error(`The cluster lease of a call in compartment '${compartment}' was lost.`));
   for (const attempt of attempts) {
     const result = await attempt.acquire({ ...options, onLost });
-    if (typeof result !== 'function') return result;
-    permit.addLease(result);
+    if ('reason' in result) return result;
+    permit.addLease(result.release, result.addCost);
     if (!options.isWanted()) break;
   }
   return undefined;

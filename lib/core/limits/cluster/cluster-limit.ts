@@ -1,38 +1,34 @@
 import type { LeaseRequest, LeaseResult } from '../../model/lease-store.js';
 import type { Call } from '../../model/call.js';
-import type { ClusterSettings } from '../../config/cluster.js';
+import { hasQuota, hasSlots, type ClusterSettings } from '../../config/cluster.js';
 import type { Settings } from '../../config/settings.js';
 import type { CompartmentStatus } from '../../model/status.js';
-import type { Block, Limit, LimitHost, LimitKind, RemoteAttempt } from '../limit.js';
+import type { Block, Lease, Limit, LimitHost, LimitKind, RemoteAttempt } from '../limit.js';
 import { PARTITION_FULL } from '../tenant-slots.js';
-import { RetryGate } from './retry-gate.js';
+import { ClusterQuota } from './cluster-quota.js';
+import { OutageLimit, STORE_UNAVAILABLE, STORE_UNAVAILABLE_REFUSAL } from './outage-limit.js';
+import { RETRY_MS, RetryGate } from './retry-gate.js';
 import { StoreClient } from './store-client.js';
 
-export const CLUSTER_FULL: Block = { reason: 'cluster-full', saturates: true };
-/** The store is down, and this process is at the limit of `onUnavailable`. */
-export const STORE_UNAVAILABLE: Block = { reason: 'store-unavailable' };
-const STORE_UNAVAILABLE_REFUSAL: Block = { ...STORE_UNAVAILABLE, refuses: true };
-
-/** Waiters ask again at least this often, in case a wake-up was lost or the store has died. */
-const RETRY_MS = 1000;
+const CLUSTER_FULL: Block = { reason: 'cluster-full', saturates: true };
 
 /** Stands for the limit over all tenants, beside the keys of the tenants' own limits. */
 const EVERYONE = Symbol('everyone');
 type LimitKey = string | undefined | typeof EVERYONE;
 
 type Refusal = Extract<LeaseResult, { granted: false }>;
-type Release = () => void;
+type Grant = Extract<LeaseResult, { granted: true }>;
 
 export const clusterKind: LimitKind = {
-  reasons: ['cluster-full', 'store-unavailable'],
+  reasons: ['cluster-full', 'quota-exhausted', 'partition-quota-exhausted', 'store-unavailable'],
   appliesTo: ({ cluster }) => cluster !== undefined,
   create(settings, host) {
     const limit = new ClusterLimit(settings, host);
-    return [limit, limit.forTenants];
+    return [limit.forTenants, limit, ...limit.quotas, limit.outage];
   },
 };
 
-/** One compartment's side of a cluster limit: when to ask the store, and what holds while it is down. */
+/** One compartment's side of a cluster limit. It asks the store for slots and tokens, and knows when to ask for slots. */
 class ClusterLimit implements Limit {
   /** Skips a tenant that the store has refused, until it is time to ask again. */
   readonly forTenants: Limit = {
@@ -41,26 +37,30 @@ class ClusterLimit implements Limit {
     maxWeight: () => this.settings.maxConcurrentCallsPerPartition || Infinity,
     configure() {},
   };
+  readonly quotas: ClusterQuota[];
+  readonly outage: OutageLimit;
   private settings: ClusterSettings;
   private readonly store: StoreClient;
   private readonly gates = new Map<LimitKey, RetryGate>();
-  /** Local slots of calls that still hope for a lease. */
-  private undecidedSlots = 0;
-  /** For each running call that the store does not know, the function that tells it. */
-  private readonly uncounted = new Set<() => Promise<void>>();
 
   constructor(
-    { cluster }: Settings,
+    settings: Settings,
     private readonly host: LimitHost,
   ) {
-    this.settings = cluster!;
+    this.settings = settings.cluster!;
     this.store = new StoreClient(host.leaseStore!, host.name, (isUp, cause) => {
       this.onQueueEmpty();
-      if (isUp) for (const register of this.uncounted) void register();
+      for (const quota of this.quotas) quota.forgetAnswers();
+      if (isUp) this.outage.registerRunningCalls();
       host.emit({ type: 'store-changed', compartment: host.name, store: isUp ? 'up' : 'down', cause });
       if (!isUp && this.settings.onUnavailable === 'reject') host.refuseWaiters(STORE_UNAVAILABLE_REFUSAL);
       host.wake();
     });
+    this.quotas = [
+      new ClusterQuota('quotaPerPartition', settings, host),
+      new ClusterQuota('quota', settings, host),
+    ];
+    this.outage = new OutageLimit(settings, host, this.store);
   }
 
   configure({ cluster }: Settings): void {
@@ -68,13 +68,8 @@ class ClusterLimit implements Limit {
     this.settings = cluster!;
   }
 
-  check({ weight }: Call): Block | undefined {
-    if (this.store.isUp) return this.isKnownFull ? CLUSTER_FULL : undefined;
-    const { onUnavailable } = this.settings;
-    if (onUnavailable === 'reject') return STORE_UNAVAILABLE_REFUSAL;
-    // Counting the calls that the store has left hanging would turn away the first of them in favour of the last.
-    const slots = this.host.slots.active + weight - this.undecidedSlots;
-    return slots > onUnavailable.maxConcurrentCalls ? STORE_UNAVAILABLE : undefined;
+  check(): Block | undefined {
+    return this.isKnownFull ? CLUSTER_FULL : undefined;
   }
 
   maxWeight(): number {
@@ -82,22 +77,32 @@ class ClusterLimit implements Limit {
   }
 
   beginRemote(call: Call): RemoteAttempt {
+    const { outage, quotas } = this;
     const wasUp = this.store.isUp;
     const undecided = wasUp ? call.weight : 0;
+    // Spent in this step, so that the next call's check sees it.
+    let outageCost = wasUp ? 0 : call.cost;
     const shared = this.gates.get(EVERYONE);
     const own = this.gates.get(call.partition);
-    this.undecidedSlots += undecided;
+    outage.undecidedSlots += undecided;
+    outage.bucket?.spend(outageCost);
+    for (const quota of quotas) quota.countAsking(call, 1);
     shared?.enter();
     own?.enter();
     return {
+      block: this.likeliestBlock(call),
       acquire: async ({ canWait, force, onLost }) => {
         const request = this.requestFor(call, force, () => onLost(this.host.name));
         if (this.store.isUp) return this.ask(request, canWait);
         // If it went down while another limit was asked, `onUnavailable` has not had its say.
-        return wasUp ? STORE_UNAVAILABLE : this.runUncounted(request);
+        if (wasUp) return STORE_UNAVAILABLE;
+        outageCost = 0;
+        return outage.admit(request);
       },
       end: () => {
-        this.undecidedSlots -= undecided;
+        outage.undecidedSlots -= undecided;
+        outage.bucket?.spend(-outageCost);
+        for (const quota of quotas) quota.countAsking(call, -1);
         shared?.leave();
         // A tenant keeps its turn while it waits for the shared limit.
         own?.leave(this.isKnownFull ? RETRY_MS : 0);
@@ -110,7 +115,13 @@ class ClusterLimit implements Limit {
   }
 
   report(status: CompartmentStatus): void {
-    status.cluster = { limit: this.settings.maxConcurrentCalls, store: this.store.isUp ? 'up' : 'down' };
+    const { maxConcurrentCalls, quota } = this.settings;
+    const { isUp } = this.store;
+    status.cluster = { store: isUp ? 'up' : 'down' };
+    if (maxConcurrentCalls !== undefined) status.cluster.limit = maxConcurrentCalls;
+    if (quota === undefined) return;
+    const bucket = isUp ? this.quotas[1]!.find({ partition: undefined })?.bucket : this.outage.bucket;
+    status.cluster.quotaAvailable = Math.floor(bucket?.available ?? (isUp ? quota.tokens : 0));
   }
 
   close(): Promise<void> {
@@ -121,20 +132,32 @@ class ClusterLimit implements Limit {
     return this.gates.get(EVERYONE)?.letsThrough === false;
   }
 
-  private requestFor({ weight, partition }: Call, alreadyRunning: boolean, onLost: () => void): LeaseRequest {
+  private likeliestBlock(call: Call): Block {
+    const short = this.quotas.find((quota) => quota.find(call)?.isShort);
+    if (short === undefined && hasSlots(this.settings)) return CLUSTER_FULL;
+    return (short ?? this.quotas.findLast(({ quota }) => quota !== undefined)!).block;
+  }
+
+  private requestFor(
+    { weight, cost, partition }: Call,
+    alreadyRunning: boolean,
+    onLost: () => void,
+  ): LeaseRequest {
+    const { quota, quotaPerPartition } = this.settings;
     return {
       compartment: this.host.name,
       weight,
-      limit: this.settings.maxConcurrentCalls,
+      limit: this.settings.maxConcurrentCalls ?? Infinity,
       partition,
       partitionLimit: this.settings.maxConcurrentCallsPerPartition,
+      tokens: hasQuota(this.settings) ? { cost, quota, quotaPerPartition } : undefined,
       alreadyRunning,
       onRoom: undefined,
       onLost,
     };
   }
 
-  private async ask(request: LeaseRequest, canWait: boolean): Promise<Release | Block> {
+  private async ask(request: LeaseRequest, canWait: boolean): Promise<Lease | Block> {
     // The wake-up can overtake the refusal, on its own connection.
     let wokenEarly = false;
     let wake = (): void => void (wokenEarly = true);
@@ -142,44 +165,38 @@ class ClusterLimit implements Limit {
 
     const result = await this.store.ask(request);
     if (result === undefined) return STORE_UNAVAILABLE;
-    if (result.granted) {
-      this.gates.get(EVERYONE)?.noteGrant();
-      this.gates.get(request.partition)?.noteGrant();
-      return () => this.store.tell(() => result.release());
-    }
+    if (this.store.isUp) for (const quota of this.quotas) quota.noteAnswer(request, result);
+    if (result.granted) return this.leaseOf(request, result);
     if (!this.store.isUp) {
       this.store.tell(() => result.withdraw?.());
       return STORE_UNAVAILABLE;
     }
+    const quota = this.quotas.find(({ block }) => block.reason === result.reason);
     if (canWait) {
-      const key = result.reason === 'cluster-full' ? EVERYONE : request.partition;
-      this.shut(key, result);
-      if (wokenEarly) this.open(key);
-      wake = () => this.wake(key);
+      wake =
+        quota?.waitFor(request, () => this.store.tell(() => result.withdraw?.())) ??
+        this.waitForSlots(request, result);
+      if (wokenEarly) wake();
     }
-    return result.reason === 'cluster-full' ? CLUSTER_FULL : PARTITION_FULL;
+    return quota?.block ?? (result.reason === 'cluster-full' ? CLUSTER_FULL : PARTITION_FULL);
   }
 
-  /** The call runs under `onUnavailable`, and gets its lease once the store is back, if it still runs. */
-  private runUncounted(request: LeaseRequest): Release {
-    let release: (() => Promise<void>) | undefined;
-    let ended = false;
-    const register = async (): Promise<void> => {
-      this.uncounted.delete(register);
-      const result = await this.store.ask({ ...request, alreadyRunning: true });
-      if (result?.granted) release = () => result.release();
-      if (release === undefined && !ended) this.uncounted.add(register);
-      if (release !== undefined && ended) this.store.tell(release);
-    };
-    this.uncounted.add(register);
-    return () => {
-      ended = true;
-      this.uncounted.delete(register);
-      if (release !== undefined) this.store.tell(release);
+  private leaseOf(request: LeaseRequest, grant: Grant): Lease {
+    this.gates.get(EVERYONE)?.noteGrant();
+    this.gates.get(request.partition)?.noteGrant();
+    return {
+      release: () => this.store.tell(() => grant.release()),
+      addCost: (tokens) => {
+        if (request.tokens === undefined || tokens === 0) return;
+        this.store.tell(() => grant.addCost?.(tokens));
+        for (const quota of this.quotas) quota.find(request)?.addCost(tokens);
+      },
     };
   }
 
-  private shut(key: LimitKey, refusal: Refusal): void {
+  /** Returns the function to call when the store reports room. */
+  private waitForSlots({ partition }: LeaseRequest, refusal: Refusal): () => void {
+    const key = refusal.reason === 'cluster-full' ? EVERYONE : partition;
     let gate = this.gates.get(key);
     if (gate === undefined) {
       gate = new RetryGate({
@@ -195,6 +212,7 @@ class ClusterLimit implements Limit {
     }
     gate.withdraw = () => refusal.withdraw?.();
     gate.shut(Math.min(refusal.retryAfterMs ?? RETRY_MS, RETRY_MS));
+    return () => this.wake(key);
   }
 
   private open(key: LimitKey): void {

@@ -1,3 +1,5 @@
+/** Waiters ask again at least this often, in case a wake-up was lost or the store has died. */
+export const RETRY_MS = 1000;
 /** A turn that no waiter takes up this soon, because a local limit blocks it, goes to the next process. */
 const UNUSED_MS = 100;
 

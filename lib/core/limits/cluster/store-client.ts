@@ -24,14 +24,12 @@ export class StoreClient {
     let cause = 'it did not answer in time';
     const result = await withinSilence(attempt, (error) => (cause = String(error?.message ?? error)));
     if (result !== undefined) return result;
-    attempt
-      .then((late) => this.tell(() => (late.granted ? late.release() : late.withdraw?.())))
-      .catch(() => {});
+    attempt.then((late) => this.giveBack(request, late)).catch(() => {});
     this.setUp(false, cause);
     return undefined;
   }
 
-  /** Sends what nobody waits for. A failure needs no retry: what is not renewed expires. */
+  /** Sends what nobody waits for. It is not tried again: a lease expires, and a cost might count twice. */
   tell(message: () => unknown): void {
     const done = (): boolean => this.unanswered.delete(sent);
     const sent: Promise<unknown> = (async () => message())().then(done, done);
@@ -43,6 +41,11 @@ export class StoreClient {
     this.closed = true;
     clearTimeout(this.pingTimer);
     await withinSilence(Promise.all(this.unanswered));
+  }
+
+  private giveBack({ tokens }: LeaseRequest, late: LeaseResult): void {
+    this.tell(() => (late.granted ? late.release() : late.withdraw?.()));
+    if (late.granted && tokens !== undefined) this.tell(() => late.addCost?.(-tokens.cost));
   }
 
   private setUp(isUp: boolean, cause?: string): void {

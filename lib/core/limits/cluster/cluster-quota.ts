@@ -1,0 +1,108 @@
+import type { Settings } from '../../config/settings.js';
+import type { Call } from '../../model/call.js';
+import type { LeaseRequest, LeaseResult, Quota } from '../../model/lease-store.js';
+import type { Block, Limit, LimitHost } from '../limit.js';
+import { QuotaEstimate } from './quota-estimate.js';
+
+const BLOCKS = {
+  quota: { reason: 'quota-exhausted', saturates: true, isTimed: true },
+  quotaPerPartition: { reason: 'partition-quota-exhausted', isTimed: true },
+} satisfies Record<string, Block>;
+
+/** `cluster.quota` or `cluster.quotaPerPartition`, as the queue sees it. `ClusterLimit` asks the store for the tokens. */
+export class ClusterQuota implements Limit {
+  readonly perTenant: boolean;
+  readonly block: Block;
+  quota: Quota | undefined;
+  /** A tenant has one only while its calls wait or ask. */
+  private readonly estimates = new Map<string | undefined, QuotaEstimate>();
+
+  constructor(
+    readonly option: keyof typeof BLOCKS,
+    settings: Settings,
+    private readonly host: LimitHost,
+  ) {
+    this.perTenant = option === 'quotaPerPartition';
+    this.block = BLOCKS[option];
+    this.configure(settings);
+  }
+
+  configure({ cluster }: Settings): void {
+    const quota = (this.quota = cluster![this.option]);
+    for (const estimate of this.estimates.values()) {
+      if (quota !== undefined) estimate.bucket.configure(quota);
+      estimate.expire();
+    }
+  }
+
+  check(call: Call): Block | undefined {
+    return this.find(call)?.holdsBack(call) ? this.block : undefined;
+  }
+
+  /** Marks this as a limit on cost. The change itself comes through the call's lease, if the store granted one. */
+  addCost(): void {}
+
+  maxCost(): number {
+    return this.quota?.tokens ?? Infinity;
+  }
+
+  msUntilRoom(call: Call): number {
+    const estimate = this.find(call);
+    return estimate?.isShort ? estimate.bucket.msUntilRoom(call.cost) : 0;
+  }
+
+  retryAfterMs(call: Call): number {
+    return this.find(call)?.retryAfterMs(call) ?? 0;
+  }
+
+  countWaiter(call: Call, change: 1 | -1): void {
+    this.use(call, (estimate) => estimate.countWaiter(call, change));
+  }
+
+  countAsking(call: Call, change: 1 | -1): void {
+    this.use(call, (estimate) => estimate.countAsking(call, change));
+  }
+
+  noteAnswer(request: LeaseRequest, { tokensLeft }: LeaseResult): void {
+    this.find(request)?.update(tokensLeft?.[this.option] ?? 0);
+  }
+
+  /** The store has refused a waiter. Returns the function to call when it reports room. */
+  waitFor(request: LeaseRequest, withdraw: () => void): () => void {
+    const estimate = this.find(request)!;
+    estimate.isShort = true;
+    estimate.withdraw = withdraw;
+    return () => estimate.expire();
+  }
+
+  /** The store has gone or come back, so what it last said no longer holds. */
+  forgetAnswers(): void {
+    for (const estimate of this.estimates.values()) {
+      estimate.reset();
+      estimate.update(estimate.bucket.capacity);
+      estimate.expire();
+    }
+  }
+
+  find({ partition }: Pick<Call, 'partition'>): QuotaEstimate | undefined {
+    return this.quota && this.estimates.get(this.perTenant ? partition : undefined);
+  }
+
+  private use(call: Call, change: (estimate: QuotaEstimate) => void): void {
+    if (this.quota === undefined) return;
+    const { host, perTenant, estimates } = this;
+    const key = perTenant ? call.partition : undefined;
+    const estimate =
+      estimates.get(key) ??
+      new QuotaEstimate(this.quota, () => (perTenant ? host.wakeTenant(key) : host.wake()));
+    estimates.set(key, estimate);
+    change(estimate);
+    if (estimate.isInUse || !(perTenant || estimate.isShort)) return;
+    // Later, because the call may be about to wait, or to be told when to retry.
+    queueMicrotask(() => {
+      if (estimate.isInUse) return;
+      estimate.reset();
+      if (perTenant && estimates.get(key) === estimate) estimates.delete(key);
+    });
+  }
+}
