@@ -244,7 +244,7 @@ describe('summarize', () => {
     for (const { promise } of asked) {
       const signal = await promise;
       vi.advanceTimersByTime(60_000);
-      expect(signal.aborted).toBe(true);
+      await vi.waitFor(() => expect(signal.aborted).toBe(true));
     }
     expect((await ended).cause.message).toContain('more than 60000 ms');
   });

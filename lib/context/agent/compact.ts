@@ -1,3 +1,4 @@
+import { withTimeout } from '../../core/util/promises.js';
 import type { OutputCapper } from '../output-capper.js';
 import { paced } from '../pacing.js';
 import type { ScopedSettings } from './agent-options.js';
@@ -72,23 +73,12 @@ function stepsToEvict(entries: readonly Entry[], budgetTokens: number): Set<symb
 
 async function askSummariser(evicted: Entry[], maxTokens: number, settings: ScopedSettings): Promise<string> {
   const controller = new AbortController();
-  let timer: NodeJS.Timeout | undefined;
-  const timeout = new Promise<never>((_, reject) => {
-    timer = setTimeout(() => {
-      const error = new Error(`summarize took more than ${settings.summarizeTimeout} ms.`);
-      reject(error);
-      controller.abort(error);
-    }, settings.summarizeTimeout);
+  const messages = evicted.map((entry) => entry.message);
+  const asked = Promise.resolve(settings.summarize!(messages, { maxTokens, signal: controller.signal }));
+  const summary = await withTimeout(asked, settings.summarizeTimeout, () => {
+    controller.abort(new Error(`summarize took more than ${settings.summarizeTimeout} ms.`));
+    throw controller.signal.reason;
   });
-  try {
-    const messages = evicted.map((entry) => entry.message);
-    const summary = await Promise.race([
-      settings.summarize!(messages, { maxTokens, signal: controller.signal }),
-      timeout,
-    ]);
-    if (typeof summary !== 'string') throw new TypeError('summarize must return a string.');
-    return summary;
-  } finally {
-    clearTimeout(timer);
-  }
+  if (typeof summary !== 'string') throw new TypeError('summarize must return a string.');
+  return summary;
 }
