@@ -33,8 +33,19 @@ export class CappedResults {
     const { tokens, fits } = await capper.measure(text, cap.maxTokens);
     const output = fits ? { text, tokens, truncated: false } : await capper.cut(text, cap);
     // The artifact tools count their own pages.
-    if (!known && !capper.origins.of(text)?.page) capper.record(cap, tokens, output);
+    if (!known && !capper.origins.of(text)?.page) this.count(text, tokens, output, cap, toolCallId);
     this.known.set(key, fits ? { ...output, text: '' } : output);
     return output;
+  }
+
+  private count(text: string, tokens: number, output: CappedOutput, cap: Cap, toolCallId?: string): void {
+    const { capper } = this;
+    const earlier = capper.counted.take(text, toolCallId);
+    if (earlier === undefined) capper.record(cap, tokens, output);
+    else if (output.truncated && !earlier.truncated) capper.usage.countTruncation(earlier.tool);
+    // An agent's cap is the last one.
+    if (cap.agent !== undefined) return;
+    const truncated = output.truncated || earlier?.truncated === true;
+    capper.counted.add(output.text, { tool: earlier?.tool ?? cap.tool, truncated }, toolCallId);
   }
 }

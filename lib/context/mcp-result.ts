@@ -63,6 +63,7 @@ export async function capResult(
   const rawTokens = prose.tokens + links.tokens + json.tokens;
   if (!isBroken && prose.fits && links.fits && json.fits && rawTokens <= maxTokens) {
     capper.record(cap, rawTokens, { tokens: rawTokens, truncated: false });
+    capper.counted.add(prose.text, { tool: cap.tool, truncated: false });
     return result;
   }
 
@@ -87,6 +88,7 @@ export async function capResult(
     remark,
   );
   capper.record(cap, rawTokens, { ...short, tokens: short.tokens + keptTokens });
+  capper.counted.add(short.text, { tool: cap.tool, truncated: true });
 
   const kept = content.filter((block) => (isLink(block) ? keepsLinks : textOf(block) === undefined));
   const capped: McpResult = {

@@ -2,6 +2,7 @@ import { BulkheadConfigError } from '../core/model/config-error.js';
 import type { ArtifactStore } from './artifacts/artifact-store.js';
 import { Origins } from './artifacts/origins.js';
 import { isControlFlow } from './control-flow.js';
+import { CountedOutputs } from './counted-outputs.js';
 import { maskHeaders } from './credentials.js';
 import { isError } from './error-text.js';
 import { paced, pause } from './pacing.js';
@@ -37,6 +38,7 @@ export type Cut = Pick<Cap, 'maxTokens' | 'scope' | 'kind'>;
 /** Measures, saves and shortens text. Its options have been checked by the caller. */
 export class OutputCapper {
   readonly origins = new Origins();
+  readonly counted = new CountedOutputs();
   private readonly redactText?: Redact;
 
   constructor(
@@ -76,6 +78,7 @@ export class OutputCapper {
     const { tokens, fits } = await this.measure(text, cap.maxTokens);
     const output = fits ? { text, tokens, truncated: false } : await this.cut(text, cap);
     this.record(cap, tokens, output);
+    this.counted.add(output.text, { tool: cap.tool, truncated: output.truncated });
     return output;
   }
 

@@ -50,6 +50,11 @@ export class Usage {
     };
   }
 
+  countTruncation(tool: string): void {
+    this.toolUsage(tool).totals.truncations++;
+    this.totals.truncations++;
+  }
+
   private countSaveFailure(error: unknown): void {
     this.totals.saveFailures++;
     // Not the error's own fields: Redis's errors hold the command, and so the text.
@@ -70,9 +75,8 @@ export class Usage {
     usage.maxSize = Math.max(usage.maxSize, rawTokens);
     usage.totals.rawTokens += rawTokens;
     usage.totals.tokens += tokens;
-    usage.totals.truncations += Number(truncated);
     this.totals.toolCalls++;
-    this.totals.truncations += Number(truncated);
+    if (truncated) this.countTruncation(tool);
   }
 
   /** Tells whether this event made the agent strained. */
