@@ -5,7 +5,7 @@ import { Shutdown } from './admission/shutdown.js';
 import { Compartment } from './compartment.js';
 import { BulkheadConfigError } from './model/config-error.js';
 import type { BulkheadEvent } from './model/events.js';
-import { didYouMean } from './config/did-you-mean.js';
+import { Fleet } from './fleet/fleet.js';
 import type { BulkheadRegistryOptions, CompartmentOptions } from './model/options.js';
 import { nonEmptyText, optionsObject, parseOptions } from './config/schema.js';
 import { compartmentSchema, registryEntries } from './config/settings.js';
@@ -18,6 +18,8 @@ const registrySchema = optionsObject(registryEntries);
 export class BulkheadRegistry {
   /** What happens in every compartment. It costs nothing while nobody listens, and completes after `close`. */
   readonly events: Observable<BulkheadEvent>;
+  /** Overrides and status across all processes that share a `fleetStore`, or with none for this process. */
+  readonly fleet: Fleet;
   /** @internal */
   readonly tree: CompartmentTree;
   /** @internal */
@@ -25,11 +27,8 @@ export class BulkheadRegistry {
   private readonly compartments = new Map<string, Compartment>();
 
   constructor(options: BulkheadRegistryOptions = {}) {
-    const { defaults, compartments, leaseStore, eventLoop, shutdownTimeout, enabled } = parseOptions(
-      registrySchema,
-      options,
-      '',
-    );
+    const { defaults, compartments, leaseStore, fleetStore, eventLoop, shutdownTimeout, enabled } =
+      parseOptions(registrySchema, options, '');
     const context = new RegistryContext(enabled, leaseStore);
     if (enabled && eventLoop) context.watchEventLoop(eventLoop.maxDelay);
     this.tree = new CompartmentTree(context, defaults);
@@ -51,6 +50,8 @@ export class BulkheadRegistry {
         ]),
       ),
     );
+    // Last, so that a mistake in the options leaves no connection behind.
+    this.fleet = new Fleet(this.tree, fleetStore);
   }
 
   /** @internal */
@@ -66,13 +67,7 @@ export class BulkheadRegistry {
   get(name: string): Compartment {
     const known = this.compartments.get(name);
     if (known !== undefined) return known;
-    const node = this.tree.nodes.get(name);
-    if (node === undefined) {
-      throw new BulkheadConfigError(
-        `There is no compartment '${name}'. Add it to compartments, or create it first.${didYouMean(String(name), this.names)}`,
-      );
-    }
-    const compartment = new Compartment(node, this.tree);
+    const compartment = new Compartment(this.tree.get(name), this.tree);
     this.compartments.set(name, compartment);
     return compartment;
   }

@@ -81,7 +81,12 @@ test('the later of configure and resize wins, and each change of the limit is an
   expect(c.status().limit).toBe(0);
   c.configure({ maxConcurrentCalls: '7' });
   await advance(0);
-  expect(events).toMatchObject([0, 7].map((maxConcurrentCalls) => ({ type: 'resized', maxConcurrentCalls })));
+  expect(events).toMatchObject([
+    { type: 'resized', maxConcurrentCalls: 0 },
+    { type: 'configured' },
+    { type: 'resized', maxConcurrentCalls: 7 },
+    { type: 'configured' },
+  ]);
 });
 
 test.each([

@@ -1,16 +1,27 @@
 import { isDeepStrictEqual } from 'node:util';
 import { BulkheadConfigError } from '../model/config-error.js';
 import { parseChanges } from '../config/changes.js';
-import { resolveHierarchy, type Definition, type Hierarchy } from '../config/hierarchy.js';
-import type { PartialSettings, Settings } from '../config/settings.js';
+import { didYouMean } from '../config/did-you-mean.js';
+import { checkOptions, resolveHierarchy, type Definition, type Hierarchy } from '../config/hierarchy.js';
+import { mergeSettings, toSettings, type PartialSettings, type Settings } from '../config/settings.js';
+import { describeOptions } from '../stats/change-record.js';
 import { CompartmentNode } from './node.js';
 import { RegistryContext } from './registry-context.js';
 import { ShadowMode } from './shadow.js';
+
+/** What lies on top of the configuration: the fleet's overrides. */
+export interface Overlay {
+  /** Called when the result is about to be put in force. With no override, it gives `configured` itself. */
+  settingsOf(name: string, configured: Settings): Settings;
+}
 
 /** The compartments of one registry, and every change of their settings. */
 export class CompartmentTree implements Hierarchy {
   readonly nodes = new Map<string, CompartmentNode>();
   readonly shadows = new Map<CompartmentNode, ShadowMode>();
+  overlay: Overlay | undefined;
+  /** Each compartment's settings without overrides. Those in force are in its node. */
+  private readonly configured = new Map<string, Settings>();
   private readonly definitions = new Map<string, Definition>();
   private readonly shadowContext = new RegistryContext(true);
 
@@ -27,8 +38,18 @@ export class CompartmentTree implements Hierarchy {
     return [...this.nodes.keys()];
   }
 
+  /** Throws for an unknown name. */
+  get(name: string): CompartmentNode {
+    const node = this.nodes.get(name);
+    if (node !== undefined) return node;
+    throw new BulkheadConfigError(
+      `There is no compartment '${name}'. Add it to compartments, or create it first.${didYouMean(String(name), this.names())}`,
+    );
+  }
+
+  /** Without overrides. */
   settingsOf(name: string): Settings | undefined {
-    return this.nodes.get(name)?.settings;
+    return this.configured.get(name);
   }
 
   definitionOf(name: string): Definition {
@@ -47,24 +68,72 @@ export class CompartmentTree implements Hierarchy {
     this.context.scheduler.run(() => {
       for (const [name, settings] of resolved) {
         if (!this.nodes.has(name)) this.nodes.set(name, new CompartmentNode(name, this.context));
-        const node = this.nodes.get(name)!;
-        if (!isDeepStrictEqual(node.settings, settings)) this.change(node, settings);
+        this.configured.set(name, settings);
+        this.refresh(name);
       }
     });
   }
 
-  configure({ name, settings }: CompartmentNode, options: unknown): void {
+  configure({ name }: CompartmentNode, options: unknown): void {
     const definition = this.definitionOf(name);
     const optionPath = `${name}.configure`;
-    const changes = { ...definition.changes, ...parseChanges(options, settings, optionPath) };
+    const changes = { ...definition.changes, ...parseChanges(options, this.settingsOf(name)!, optionPath) };
     this.define(new Map([[name, { ...definition, optionPath, changes }]]));
+    this.context.observers.announce({ type: 'configured', compartment: name });
+    this.context.record.write(name, `was configured: ${describeOptions(options)}`);
   }
 
   /** Unlike `configure`, it may go below what is reserved, since it is the tool for an emergency. */
   resize(node: CompartmentNode, maxConcurrentCalls: number): void {
-    const definition = this.definitionOf(node.name);
+    const { name } = node;
+    const definition = this.definitionOf(name);
     definition.changes = { ...definition.changes, maxConcurrentCalls };
-    this.context.scheduler.run(() => this.change(node, { ...node.settings, maxConcurrentCalls }, true));
+    this.configured.set(name, { ...this.settingsOf(name)!, maxConcurrentCalls });
+    this.context.scheduler.run(() => {
+      this.refresh(name, true);
+      const inForce = node.settings.maxConcurrentCalls;
+      const hidden = inForce === maxConcurrentCalls ? '' : `, but an override keeps it at ${inForce}`;
+      this.context.record.write(name, `was resized to ${maxConcurrentCalls}${hidden}.`);
+    });
+  }
+
+  /** Throws what `configure` would, given the other compartments as they are in force. */
+  checkOverride({ name }: CompartmentNode, options: unknown): void {
+    const definition = this.definitionOf(name);
+    const optionPath = `${name}.override`;
+    const changes = { ...definition.changes, ...parseChanges(options, this.settingsOf(name)!, optionPath) };
+    resolveHierarchy(new Map([[name, { ...definition, optionPath, changes }]]), {
+      defaults: this.defaults,
+      hasLeaseStore: this.hasLeaseStore,
+      names: () => this.names(),
+      settingsOf: (other) => (other === name ? this.settingsOf(name) : this.nodes.get(other)?.settings),
+    });
+  }
+
+  /**
+   * Throws if the override does not apply. Like `resize` it may go below what is reserved, so that the result does not
+   * depend on the order in which a process learns of overrides.
+   */
+  withOverride(name: string, options: unknown): Settings {
+    const configured = this.settingsOf(name)!;
+    const definition = this.definitionOf(name);
+    const optionPath = `${name}.override`;
+    // Left unset if nobody gave it, so that it follows a cluster limit.
+    const { maxConcurrentCalls } = {
+      ...mergeSettings(this.defaults, definition.options),
+      ...definition.changes,
+    };
+    const given = { ...configured, maxConcurrentCalls, ...parseChanges(options, configured, optionPath) };
+    checkOptions(given, optionPath, this.hasLeaseStore);
+    return toSettings(given);
+  }
+
+  /** Puts the configuration in force, with the overrides on top. Call it within `scheduler.run`. */
+  refresh(name: string, isResize = false): void {
+    const node = this.nodes.get(name)!;
+    const configured = this.settingsOf(name)!;
+    const settings = this.overlay?.settingsOf(name, configured) ?? configured;
+    if (isResize || !isDeepStrictEqual(node.settings, settings)) this.change(node, settings, isResize);
   }
 
   /** Applies the settings in force again, after a test has changed `enabled` or forced a refusal. */
@@ -74,7 +143,7 @@ export class CompartmentTree implements Hierarchy {
     });
   }
 
-  private change(node: CompartmentNode, settings: Settings, isResize = false): void {
+  private change(node: CompartmentNode, settings: Settings, isResize: boolean): void {
     const before = node.settings as Settings | undefined;
     const { maxConcurrentCalls } = settings;
     if (isResize || (before !== undefined && before.maxConcurrentCalls !== maxConcurrentCalls))

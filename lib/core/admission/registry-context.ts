@@ -1,5 +1,6 @@
 import { LoopMonitor, type MonitorMember } from '../event-loop/monitor.js';
 import type { LeaseStore } from '../model/lease-store.js';
+import { ChangeRecord } from '../stats/change-record.js';
 import { Observers } from '../stats/observers.js';
 import { RateLimitedLog } from '../util/log.js';
 import { Scheduler } from './scheduler.js';
@@ -16,6 +17,7 @@ export class RegistryContext {
     this.log.write('error', 'A call failed while it was being settled.', error),
   );
   readonly observers = new Observers(this.onListenerError, () => this.updateFastPath());
+  readonly record = new ChangeRecord(this.observers);
   phase: Phase = 'open';
   /** Nothing needs to hear of each call. */
   allowsFastPath = true;

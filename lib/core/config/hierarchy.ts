@@ -18,7 +18,6 @@ export interface Hierarchy {
   readonly defaults: PartialSettings;
   readonly hasLeaseStore: boolean;
   names(): string[];
-  /** The settings in force. */
   settingsOf(name: string): Settings | undefined;
 }
 
@@ -85,7 +84,7 @@ function lineage(start: string | undefined, parentOf: (name: string) => string |
   return names;
 }
 
-function checkOptions(options: PartialSettings, optionPath: string, hasLeaseStore: boolean): void {
+export function checkOptions(options: PartialSettings, optionPath: string, hasLeaseStore: boolean): void {
   const { maxConcurrentCalls, reservedCalls = 0, parent, cluster, partitions } = options;
   if (reservedCalls > 0 && parent === undefined) {
     throw new BulkheadConfigError(

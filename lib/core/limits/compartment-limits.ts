@@ -37,7 +37,7 @@ export class CompartmentLimits {
   forced: Limit | undefined;
   isFailure: Settings['isFailure'];
   /** What any of `checks` does, so that calls skip what none does. */
-  uses = { tenants: false, outcomes: false, cost: false, remote: false };
+  uses = { tenants: false, outcomes: false, cost: false, remote: false, pause: false };
   private readonly byKind = new Map<LimitKind, Limit[]>();
   private ownChecks: Check[] = [];
   private tenantChecks: Check[] = [];
@@ -110,6 +110,11 @@ export class CompartmentLimits {
     return undefined;
   }
 
+  /** It, or an ancestor, starts no call for now. */
+  get isPaused(): boolean {
+    return this.uses.pause && this.checks.some(({ limit }) => limit.isPause && !limit.perTenant);
+  }
+
   maxWeight(call: Call): number {
     return this.lowest(call, (limit) => limit.maxWeight?.(call));
   }
@@ -173,12 +178,19 @@ export class CompartmentLimits {
     );
     const isShared = ({ limit }: Check): number => (limit.perTenant ? 0 : 1);
     const isReal = ({ kind }: Check): number => (kind === FORCED_KIND ? 0 : 1);
+    const isCapacity = ({ limit }: Check): number => (limit.isPause ? 0 : 1);
     const checks = (this.checks = [
       ...(this.forced ? [{ limit: this.forced, owner: this, kind: FORCED_KIND }] : []),
       { limit: this.slots, owner: this, kind: SLOTS_KIND },
       ...this.ownChecks,
       ...above,
-    ].sort((a, b) => isReal(a) - isReal(b) || isShared(a) - isShared(b) || a.kind - b.kind));
+    ].sort(
+      (a, b) =>
+        isReal(a) - isReal(b) ||
+        isCapacity(a) - isCapacity(b) ||
+        isShared(a) - isShared(b) ||
+        a.kind - b.kind,
+    ));
     this.tenantChecks = this.ownChecks.filter(({ limit }) => limit.perTenant);
     this.sharedChecksAt = Array.from({ length: this.depth + 1 }, (_, depth) =>
       checks.filter((check) => isShared(check) && check.owner.depth === depth),
@@ -189,6 +201,7 @@ export class CompartmentLimits {
       outcomes: any('record'),
       cost: any('addCost'),
       remote: any('beginRemote'),
+      pause: any('isPause'),
     };
   }
 }

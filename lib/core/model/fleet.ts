@@ -1,5 +1,7 @@
 import type { Duration } from './duration.js';
 import type { CompartmentChanges, PartitionLimits } from './options.js';
+import type { CompartmentReport } from './report.js';
+import type { CompartmentStatus, EventLoopStatus, PartitionUsage } from './status.js';
 
 export interface OverrideOptions {
   /** Overrides this tenant alone. Default: the whole compartment. */
@@ -27,37 +29,38 @@ export interface SkippedOverride {
   reason: string;
 }
 
-/** Where the processes of a fleet meet: one shared text, and a way to ask them all. It need not understand either. */
-export interface FleetStore {
-  /** Called once by each registry. */
-  connect(member: FleetMember): FleetConnection;
+/** What one process says of itself. */
+export interface ProcessStatus {
+  /** New at each start. */
+  id: string;
+  hostname: string;
+  pid: number;
+  /** Milliseconds since the epoch, on its own clock. */
+  startedAt: number;
+  eventLoop?: EventLoopStatus;
+  skipped: SkippedOverride[];
+  compartments: Record<string, CompartmentReport>;
 }
 
-/** One registry, as its store sees it. */
-export interface FleetMember {
-  readonly id: string;
-  /** Call it when the text may have changed. A member also reads regularly, so a missed call only delays it. */
-  onChange(): void;
-  /** Its answer to another member's `ask`. */
-  report(): string;
+/** One compartment, summed over the processes that have it. `state` is the worst of theirs. */
+export interface FleetCompartmentStatus extends Pick<
+  CompartmentStatus,
+  'state' | 'limit' | 'active' | 'queued' | 'totals' | 'rejectedBy'
+> {
+  processes: number;
+  /** From each process's own lists, so a tenant's figures may be too low. */
+  topPartitions: PartitionUsage[];
+  topPartitionsByTime: PartitionUsage[];
 }
 
-/** The shared text at one moment. */
-export interface FleetSnapshot {
-  /** The store's clock, in milliseconds since the epoch. */
-  time: number;
-  /** Differs for every text. Empty while nothing is stored. */
-  revision: string;
-  /** May be left out if `revision` is the one that the reader knows. */
-  text?: string;
-}
-
-export interface FleetConnection {
-  /** Also marks this member as alive. */
-  read(knownRevision: string): Promise<FleetSnapshot>;
-  /** Replaces the text and tells every member, unless it has changed since `basis`. Resolves to whether it did. */
-  write(text: string, basis: FleetSnapshot): Promise<boolean>;
-  /** Passes on the other members' reports until `signal` aborts. Resolves at once to the ids of the live members. */
-  ask(onReport: (report: string) => void, signal: AbortSignal): Promise<string[]>;
-  close(): void;
+/** The fleet at one moment. Plain JSON. */
+export interface FleetStatus {
+  /** `'none'` without a `fleetStore`. While it is `'down'`, only this process is listed. */
+  store: 'none' | 'up' | 'down';
+  storeError?: string;
+  /** The oldest first. */
+  processes: ProcessStatus[];
+  /** The ids of processes that were alive a moment ago, but did not answer in time. */
+  unanswered: string[];
+  compartments: Record<string, FleetCompartmentStatus>;
 }

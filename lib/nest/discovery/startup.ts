@@ -1,21 +1,23 @@
-import type { Type } from '@nestjs/common';
+import { Logger, type Type } from '@nestjs/common';
 import { didYouMean } from '../../core/config/did-you-mean.js';
 import { parseOptions } from '../../core/config/schema.js';
 import { BulkheadConfigError } from '../../core/model/config-error.js';
 import { BulkheadRegistry } from '../../core/registry.js';
+import { withTimeout } from '../../core/util/promises.js';
 import { refuseBeforeBody } from '../before-body/refuse-before-body.js';
 import { BulkheadFilter } from '../bulkhead.filter.js';
 import { refuseFunctionProperties } from '../decorators/arrow-functions.js';
 import { classDeclarations } from '../decorators/class-methods.js';
 import { isDecorated } from '../decorators/guarded-method.js';
 import {
+  compartmentNamesAmong,
   compartmentProviders,
   compartmentToken,
-  namesInjectedBy,
 } from '../decorators/inject-compartment.decorator.js';
 import { keepFallbacksFromCaches } from '../internals/cache-interceptors.js';
 import type { Container } from '../internals/container.js';
 import { prepareHttpErrors } from '../internals/http-exceptions.js';
+import { injectionsIn } from '../internals/injections.js';
 import { checkPipesPatch } from '../internals/pipes-patch.js';
 import { moduleSchema, type BulkheadModuleOptions } from '../options.js';
 import { classOf } from '../reflection.js';
@@ -28,6 +30,8 @@ import { connectTransports } from '../transports/connect.js';
 import { pinOwnResponses } from '../transports/http.js';
 import { matchEndpoints } from './endpoints.js';
 import { Planner } from './planner.js';
+
+const FLEET_TIMEOUT_MS = 2000;
 
 const needsPlan = (type: Type): boolean => isDecorated(type) || classDeclarations(type).length > 0;
 
@@ -56,10 +60,11 @@ export class Startup {
     // Until it has started, so that an application with a mistake never guards other instances.
     removeApplication(this.runtime);
     const settings = parseOptions(moduleSchema, this.options, '');
-    const { defaults, leaseStore, eventLoop, shutdownTimeout, enabled } = this.options;
+    const { defaults, leaseStore, fleetStore, eventLoop, shutdownTimeout, enabled } = this.options;
     // Compartments come afterwards, since a decorator may supply the parent that an entry names.
     const registry =
-      provided ?? new BulkheadRegistry({ defaults, leaseStore, eventLoop, shutdownTimeout, enabled });
+      provided ??
+      new BulkheadRegistry({ defaults, leaseStore, fleetStore, eventLoop, shutdownTimeout, enabled });
     this.refusesBeforeBody = settings.refuseBeforeBody;
     container.controllers.forEach(pinOwnResponses);
     const endpoints = matchEndpoints(settings.endpoints, container);
@@ -101,7 +106,7 @@ export class Startup {
     const { container, planner } = this;
     container.refreshInjection(this.wrappedClasses);
     for (const instance of this.bindInstances()) this.check(instance);
-    planner.checkNames(container.constructedClasses.flatMap(namesInjectedBy));
+    planner.checkNames(injectionsIn(container).flatMap(({ tokens }) => compartmentNamesAmong(tokens)));
     this.offerToLazyModules();
   }
 
@@ -115,7 +120,7 @@ export class Startup {
     // A mock cannot admit calls.
     const registry = this.plan(provided?.tree?.nodes instanceof Map ? provided : undefined);
     this.checkInjectedNames();
-    await this.connect();
+    await Promise.all([this.connect(), waitForOverrides(registry)]);
     return registry;
   }
 
@@ -139,12 +144,25 @@ export class Startup {
 
   private checkInjectedNames(): void {
     const known = this.planner.registry.names;
-    for (const type of this.container.constructedClasses) {
-      const name = namesInjectedBy(type).find((injected) => !known.includes(injected));
+    for (const { asker, tokens } of injectionsIn(this.container)) {
+      const name = compartmentNamesAmong(tokens).find((injected) => !known.includes(injected));
       if (name === undefined) continue;
       throw new BulkheadConfigError(
-        `${type.name} has @InjectCompartment('${name}'), which is not a compartment. Add it to compartments.${didYouMean(name, known)}`,
+        `${asker}('${name}'), which is not a compartment. Add it to compartments.${didYouMean(name, known)}`,
       );
     }
+  }
+}
+
+/** A fleet store that is down must not keep an application from starting. */
+async function waitForOverrides({ fleet }: BulkheadRegistry): Promise<void> {
+  try {
+    await withTimeout(fleet.ready(), FLEET_TIMEOUT_MS, () => {
+      throw new Error(`The fleet store did not answer within ${FLEET_TIMEOUT_MS} ms.`);
+    });
+  } catch (error) {
+    new Logger('Bulkhead').warn(
+      `Starting without the stored overrides, which apply once they can be read. ${(error as Error).message}`,
+    );
   }
 }

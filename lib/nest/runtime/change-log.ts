@@ -1,5 +1,5 @@
 import { Logger } from '@nestjs/common';
-import type { ChangeEvent } from '../../core/model/events.js';
+import type { ChangeEvent, CircuitState } from '../../core/model/events.js';
 import { observe } from '../../core/extension.js';
 import type { BulkheadRegistry } from '../../core/registry.js';
 
@@ -22,28 +22,33 @@ export class ChangeLog {
   constructor(private readonly registry: BulkheadRegistry) {}
 
   start(): void {
+    this.registry.tree.context.record.start();
     observe(this.registry, {
       onChange: (change) => this.log(change),
       onClose: () => this.episodes.forEach(({ timer }) => clearInterval(timer)),
     });
   }
 
+  /** The registry logs the other changes itself. */
   private log(change: ChangeEvent): void {
-    // The registry logs a block itself, also without Nest.
-    if (change.type === 'event-loop-blocked') return;
     const { compartment } = change;
     const subject = `Compartment '${compartment}'`;
     if (change.type === 'saturated') {
       this.beginEpisode(compartment);
-    } else if (change.type === 'resized') {
-      this.logger.log(`${subject} was resized to ${change.maxConcurrentCalls}.`);
     } else if (change.type === 'store-changed') {
       if (change.store === 'up') this.logger.log(`${subject} has its lease store back.`);
       else
         this.logger.warn(
           `${subject} cannot reach its lease store, so cluster.onUnavailable applies: ${change.cause}`,
         );
-    } else if (change.circuit === 'closed') {
+    } else if (change.type === 'circuit-changed') {
+      this.logCircuit(compartment, change.circuit);
+    }
+  }
+
+  private logCircuit(compartment: string, circuit: CircuitState): void {
+    const subject = `Compartment '${compartment}'`;
+    if (circuit === 'closed') {
       this.openCircuits.delete(compartment);
       this.logger.log(`${subject} closed its circuit.`);
     } else if (!this.openCircuits.has(compartment)) {

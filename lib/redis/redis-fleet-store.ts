@@ -1,0 +1,158 @@
+import { createHash } from 'node:crypto';
+import type { Cluster, Redis } from 'ioredis';
+import * as v from 'valibot';
+import { nonEmptyText, optionsObject, parseOptions } from '../core/config/schema.js';
+import { BulkheadConfigError } from '../core/model/config-error.js';
+import {
+  FLEET_STORE_TIMEOUT_MS,
+  type FleetConnection,
+  type FleetMember,
+  type FleetSnapshot,
+  type FleetStore,
+} from '../core/model/fleet-store.js';
+import { withTimeout } from '../core/util/promises.js';
+import { Connection } from './connection.js';
+import { ASK, FLEET_KEYS, LEAVE, READ, WRITE } from './fleet-scripts.js';
+import { Subscription } from './subscription.js';
+
+/** The options of `RedisFleetStore`. */
+export interface RedisFleetStoreOptions {
+  /** Starts every key and channel. Processes with the same prefix are one fleet. Default `'bulkhead'`. */
+  prefix?: string;
+}
+
+const optionsSchema = optionsObject({
+  prefix: v.optional(
+    v.pipe(
+      nonEmptyText,
+      v.excludes('{}', "must not contain '{}', which turns off Redis Cluster's hash tags"),
+    ),
+    'bulkhead',
+  ),
+});
+
+const DISCONNECTED = new Set(['reconnecting', 'close', 'end']);
+const SUBSCRIBE_TIMEOUT_MS = 300;
+
+/** Shares overrides, pauses and status through Redis, with tenants' keys in clear. The client stays yours, and is never closed. */
+export class RedisFleetStore implements FleetStore {
+  private readonly connection: Connection;
+  private readonly base: string;
+
+  constructor(client: Redis | Cluster, options: RedisFleetStoreOptions = {}) {
+    // Not checked by a schema, whose message would quote a URL with its password.
+    if (typeof client?.defineCommand !== 'function') {
+      throw new BulkheadConfigError(
+        "RedisFleetStore's client must be a Redis or a Cluster from ioredis, such as new Redis(url).",
+      );
+    }
+    this.base = `${parseOptions(optionsSchema, options, 'RedisFleetStore').prefix}:${FLEET_KEYS}`;
+    this.connection = new Connection(client);
+  }
+
+  /** Called by the registry. */
+  join(member: FleetMember): FleetConnection {
+    return new RedisFleetConnection(this.connection, this.base, member);
+  }
+}
+
+type FleetScript = (...args: (string | number)[]) => Promise<unknown>;
+
+class RedisFleetConnection implements FleetConnection {
+  private readonly scripts: Record<'read' | 'write' | 'ask' | 'leave', FleetScript>;
+  private readonly news: string;
+  private readonly subscription: Subscription;
+  private readonly questions = new Map<string, (report: string) => void>();
+  private asked = 0;
+  private unansweredReads = 0;
+  private firstSubscription: Promise<void> | undefined;
+  private onFirstSubscribed: (() => void) | undefined;
+  private isClosed = false;
+
+  constructor(
+    private readonly connection: Connection,
+    private readonly base: string,
+    private readonly member: FleetMember,
+  ) {
+    this.scripts = {
+      read: this.define(READ),
+      write: this.define(WRITE),
+      ask: this.define(ASK),
+      leave: this.define(LEAVE),
+    };
+    this.news = `${base}:news`;
+    this.subscription = new Subscription(connection.client, [this.news, `${base}:to:${member.id}`], {
+      onMessage: (message) => this.receive(message),
+      onSubscribed: () => {
+        this.onFirstSubscribed?.();
+        // A change may have been published before the subscription began.
+        member.onChange();
+      },
+    });
+  }
+
+  async read(knownRevision: string): Promise<FleetSnapshot> {
+    if (this.unansweredReads++ > 0) this.connection.followPrimary();
+    const answer = await this.scripts.read(knownRevision, this.isClosed ? '' : this.member.id);
+    this.unansweredReads = 0;
+    await this.listen();
+    const [seconds, microseconds, revision, text] = answer as [string, string, string, string];
+    return { time: Number(seconds) * 1000 + Number(microseconds) / 1000, revision, text };
+  }
+
+  async write(text: string, { revision, time }: FleetSnapshot): Promise<boolean> {
+    const digest = createHash('sha256').update(text).digest('base64url');
+    const deadline = Math.floor(time) + FLEET_STORE_TIMEOUT_MS;
+    return Number(await this.scripts.write(revision, digest, text, deadline, this.news)) === 1;
+  }
+
+  async ask(onReport: (report: string) => void, signal: AbortSignal): Promise<string[]> {
+    const question = String(++this.asked);
+    this.questions.set(question, onReport);
+    signal.addEventListener('abort', () => this.questions.delete(question));
+    await this.listen();
+    return (await this.scripts.ask(this.news, `ask ${this.member.id} ${question}`)) as string[];
+  }
+
+  close(): void {
+    this.isClosed = true;
+    this.subscription.close();
+    this.scripts.leave(this.member.id).catch(() => {});
+  }
+
+  /** The first call waits for the subscription, so that a process which is ready can ask and be asked. */
+  private async listen(): Promise<void> {
+    if (this.isClosed) return;
+    this.subscription.ensure();
+    await (this.firstSubscription ??= withTimeout(
+      new Promise<void>((resolve) => (this.onFirstSubscribed = resolve)),
+      SUBSCRIBE_TIMEOUT_MS,
+      () => {},
+    ));
+  }
+
+  private receive(message: string): void {
+    const [start = '', type, first = ''] = /^(\w+) ?(\S*) ?/.exec(message) ?? [];
+    const rest = message.slice(start.length);
+    if (type === 'changed') this.member.onChange();
+    else if (type === 'report') this.questions.get(first)?.(rest);
+    else if (type === 'ask' && first !== this.member.id) this.answer(first, rest).catch(() => {});
+  }
+
+  private async answer(asker: string, question: string): Promise<void> {
+    await this.connection.client.publish(
+      `${this.base}:to:${asker}`,
+      `report ${question} ${this.member.report()}`,
+    );
+  }
+
+  /** A disconnected client would hold the command until Redis is back. */
+  private define(lua: string): FleetScript {
+    const script = this.connection.define(lua);
+    return async (...args) => {
+      if (DISCONNECTED.has(this.connection.client.status))
+        throw new Error('The Redis client is not connected.');
+      return script([`${this.base}:state`, `${this.base}:processes`], args);
+    };
+  }
+}
