@@ -1,3 +1,4 @@
+import { availableParallelism } from 'node:os';
 import { fileURLToPath } from 'node:url';
 import { defineConfig } from 'vitest/config';
 
@@ -26,6 +27,8 @@ const shared = {
 
 export default defineConfig({
   test: {
+    // Many suites mostly wait for servers, so no core is kept free.
+    maxWorkers: Math.max(2, availableParallelism()),
     projects: [
       { resolve: { alias }, test: { ...shared, name: 'main', include: ['test/**/*.test.ts'] } },
       {
