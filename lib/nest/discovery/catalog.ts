@@ -128,7 +128,11 @@ export class Catalog {
     }
     if (options.cluster !== undefined && !this.tree.hasLeaseStore) {
       const { maxConcurrentCalls } = toSettings(options);
-      options.maxConcurrentCalls = Math.min(maxConcurrentCalls, options.cluster.maxConcurrentCalls);
+      options.maxConcurrentCalls = Math.min(
+        maxConcurrentCalls,
+        options.cluster.maxConcurrentCalls ?? Infinity,
+      );
+      options.quota ??= options.cluster.quota;
       options.cluster = undefined;
       missing.push('cluster');
     }
