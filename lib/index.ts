@@ -1,5 +1,6 @@
 export type { MapOptions } from './core/map.js';
 export { Compartment } from './core/compartment.js';
+export type { Fleet } from './core/fleet/fleet.js';
 export { BulkheadConfigError } from './core/model/config-error.js';
 export type { Duration } from './core/model/duration.js';
 export type { BulkheadEvent } from './core/model/events.js';
@@ -8,6 +9,8 @@ export {
   BulkheadTimeoutException,
   type RejectionReason,
 } from './core/model/exceptions.js';
+export type { FleetConnection, FleetMember, FleetSnapshot, FleetStore } from './core/model/fleet-store.js';
+export type { FleetStatus, Override, OverrideOptions } from './core/model/fleet.js';
 export type { LeaseRequest, LeaseResult, LeaseStore } from './core/model/lease-store.js';
 export type {
   BulkheadRegistryOptions,

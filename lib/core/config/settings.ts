@@ -1,4 +1,5 @@
 import * as v from 'valibot';
+import type { FleetStore } from '../model/fleet-store.js';
 import type { LeaseStore } from '../model/lease-store.js';
 import { cluster, highestLimitOf } from './cluster.js';
 import {
@@ -85,12 +86,16 @@ export const compartmentEntries = {
 export const compartmentSchema = optionsObject(compartmentEntries);
 
 const isLeaseStore = (input: unknown): boolean => typeof (input as LeaseStore | null)?.acquire === 'function';
+const isFleetStore = (input: unknown): boolean => typeof (input as FleetStore | null)?.join === 'function';
 
 export const registryEntries = {
   defaults: v.optional(compartmentSchema, {}),
   compartments: v.optional(namedEntries(compartmentSchema), {}),
   leaseStore: v.optional(
     v.custom<LeaseStore>(isLeaseStore, 'must be a lease store, such as new RedisLeaseStore(client)'),
+  ),
+  fleetStore: v.optional(
+    v.custom<FleetStore>(isFleetStore, 'must be a fleet store, such as new RedisFleetStore(client)'),
   ),
   eventLoop: v.optional(feature(optionsObject({ maxDelay: v.optional(duration(1), 20) })), false),
   shutdownTimeout: v.optional(duration(), 10_000),

@@ -1,4 +1,5 @@
 import type { Duration } from './duration.js';
+import type { FleetStore } from './fleet-store.js';
 import type { ClusterOptions, LeaseStore } from './lease-store.js';
 import type { Numeric, QuotaOptions } from './numbers.js';
 
@@ -136,6 +137,8 @@ export interface BulkheadRegistryOptions {
   compartments?: Record<string, CompartmentOptions>;
   /** Where `cluster` limits are kept. */
   leaseStore?: LeaseStore;
+  /** Shares overrides, pauses and status among processes. Default: none, so `fleet` is this process alone. */
+  fleetStore?: FleetStore;
   /** Paces the compartments that overload the event loop, to keep its delay near `maxDelay` (20 ms). Default false. */
   eventLoop?: boolean | string | { maxDelay?: Duration };
   /** How long `close()` waits for running calls. Default 10 s. */
