@@ -1,11 +1,11 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
-import { dirname, join, resolve } from 'node:path';
+import { dirname, join, relative, resolve } from 'node:path';
 import ts from 'typescript';
 import { expect, it } from 'vitest';
 
 const pages = [
   'README.md',
-  ...readdirSync('docs')
+  ...readdirSync('docs', { recursive: true, encoding: 'utf8' })
     .filter((name) => name.endsWith('.md'))
     .map((name) => join('docs', name)),
 ];
@@ -60,6 +60,17 @@ it('every link between pages leads to a file and a heading', () => {
   expect(broken).toEqual([]);
 });
 
-it('the README lists every page', () => {
-  expect(pages.slice(1).filter((page) => !read('README.md').includes(`(${page})`))).toEqual([]);
+it('the index lists every page', () => {
+  const index = read('docs/README.md');
+  const others = pages.filter((page) => !page.endsWith('README.md'));
+  expect(others.filter((page) => !index.includes(`(${relative('docs', page)})`))).toEqual([]);
+});
+
+it('troubleshooting has a row for every reason', () => {
+  const type = /type RejectionReason =(.*?);/s.exec(read('lib/core/model/exceptions.ts'))![1]!;
+  const reasons = [...type.matchAll(/'(.+?)'/g)].map(([, reason]) => reason!);
+  const rows = [...read('docs/troubleshooting.md').matchAll(/^\| `(.+?)` +\| \d{3}/gm)].map(
+    ([, row]) => row!,
+  );
+  expect(new Set(rows)).toEqual(new Set(reasons));
 });

@@ -1,4 +1,4 @@
-// The algorithm as docs/shards-and-cells.md states it, with none of the router's shortcuts.
+// The algorithm as docs/routing/shards.md states it, with none of the router's shortcuts.
 import { createHash } from 'node:crypto';
 import type { ShardNode } from 'nestjs-bulkhead/routing';
 import { SipHash } from '../../lib/routing/shards/siphash.js';

@@ -44,7 +44,7 @@ export function nginxConfiguration(layout: RoutedLayout, tenants: string[], opti
     rowOfTenant.set(tenant, numberOf(rows, row.join()));
     if (distinctShards.size > MOST_SHARDS)
       throw new Error(
-        `These tenants have over ${figure(MOST_SHARDS)} different shards, which is too many for nginx to load in good time. Lower shardSize, list fewer tenants, or route with a ShardRouter in a gateway (see docs/shards-and-cells.md).`,
+        `These tenants have over ${figure(MOST_SHARDS)} different shards, which is too many for nginx to load in good time. Lower shardSize, list fewer tenants, or route with a ShardRouter in a gateway (see docs/routing/shards.md).`,
       );
   }
 

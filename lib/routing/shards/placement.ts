@@ -1,5 +1,5 @@
 // Placement, version 1. Users' data and caches sit where this file says, so its results may never change.
-// docs/shards-and-cells.md states the algorithm, and test/routing/golden-shards.json pins it.
+// docs/routing/shards.md states the algorithm, and test/routing/golden-shards.json pins it.
 import { createHash } from 'node:crypto';
 import { LowestScores } from './lowest-scores.js';
 import { SipHash } from './siphash.js';

@@ -64,7 +64,7 @@ export class CellJournal {
     if (!(await this.#holdsAllThatWasRead(file, stats)))
       throw new Error(
         `${this.#path} is damaged: it has been ${stats.size === 0 ? 'emptied' : 'cut short, changed or replaced'} ` +
-          'since this process read it. Put it back, or see "Recovering a store" in docs/shards-and-cells.md.',
+          'since this process read it. Put it back, or see "Recovering a store" in docs/routing/cells.md.',
       );
     this.#lastStats = stats;
     while (this.#offset < stats.size) {

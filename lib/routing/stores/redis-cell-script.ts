@@ -3,7 +3,7 @@ export const TOKEN_LENGTH = 8;
 
 export const LOST_ASSIGNMENTS =
   'Redis has lost cell assignments, as after a restart without its data, a failover or an eviction. ' +
-  'See "Recovering a store" in docs/shards-and-cells.md.';
+  'See "Recovering a store" in docs/routing/cells.md.';
 
 /**
  * Every call to the store. It does nothing unless the history still holds the last token that the caller saw, and

@@ -5,7 +5,7 @@ import { createGateway, type GatewayOptions } from './gateway.js';
 const file = process.argv[2];
 const { BULKHEAD_SEED: seed, HOST: host = '127.0.0.1', PORT: port = '8080' } = process.env;
 if (!file || !seed) {
-  console.error('Set BULKHEAD_SEED, and give a configuration file. See docs/shards-and-cells.md.');
+  console.error('Set BULKHEAD_SEED, and give a configuration file. See docs/routing/proxies.md.');
   process.exit(1);
 }
 

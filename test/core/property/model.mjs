@@ -202,7 +202,7 @@ export function isWithinReservation({ path, weight }, level) {
   return index > 0 && path[index - 1].heldInParent + weight <= path[index - 1].reserved;
 }
 
-/** Rule 2 of docs/options.md. */
+/** Rule 2 of docs/internals.md. */
 export function hasSlots(call, level) {
   if (!level.enforces) return true;
   const limit = level.isAdaptive && level.active > 0 ? level.adaptiveLimit : level.max;

@@ -1,4 +1,4 @@
-// Rules 3 to 5 of docs/options.md, as questions about a list of waiters.
+// Rules 3 to 5 of docs/internals.md, as questions about a list of waiters.
 import { fitsAt, isWithinReservation, tenantHasRoom } from './model.mjs';
 
 const STANDING_MS = 100;
