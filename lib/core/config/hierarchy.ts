@@ -97,7 +97,8 @@ export function checkOptions(options: PartialSettings, optionPath: string, hasLe
     );
   }
   if (maxConcurrentCalls !== undefined || cluster !== undefined) return;
-  for (const tenant of [partitions, ...(partitions?.overrides?.values() ?? [])]) {
+  const { plans = [], overrides = [] } = partitions ?? {};
+  for (const tenant of [partitions, ...plans.values(), ...overrides.values()]) {
     if ((tenant?.maxConcurrentCalls ?? 0) < DEFAULT_LIMIT) continue;
     throw new BulkheadConfigError(
       `${optionPath}.partitions gives a tenant ${tenant!.maxConcurrentCalls} slots, so one tenant could take all of the ` +
