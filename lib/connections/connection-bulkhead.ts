@@ -1,6 +1,6 @@
 import type { Compartment } from '../core/compartment.js';
 import { BulkheadConfigError } from '../core/model/config-error.js';
-import { checkCompartment, currentContext, type ActivePermit } from '../core/extension.js';
+import { checkCompartment, currentContext, notePoolSize, type ActivePermit } from '../core/extension.js';
 import type { CallOptions } from '../core/model/options.js';
 import type { Permit } from '../core/model/permit.js';
 import { withTimeout } from '../core/util/promises.js';
@@ -25,6 +25,7 @@ export class ConnectionBulkhead<Connection> {
     checkCompartment(compartment, 'ConnectionBulkhead');
     this.driver = driverFor(pool, compartment.name);
     watchForOverbooking(compartment, this.driver);
+    notePoolSize(compartment, this.driver.size);
   }
 
   /**

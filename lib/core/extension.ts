@@ -4,6 +4,7 @@ import type { ServerResponse } from 'node:http';
 import type { ActivePermit } from './admission/active-permit.js';
 import { submit } from './admission/admit.js';
 import { buildCall, type CallOrigin } from './admission/build-call.js';
+import type { NestedCall } from './admission/call-context.js';
 import {
   refusalOfAnyRequest,
   refusalOfPlainRequest,
@@ -13,7 +14,6 @@ import type { Compartment } from './compartment.js';
 import { BulkheadConfigError } from './model/config-error.js';
 import type { BulkheadFullException, RejectionReason } from './model/exceptions.js';
 import { LIMIT_KINDS } from './limits/kinds.js';
-import type { CallOptions } from './model/options.js';
 import type { BulkheadRegistry } from './registry.js';
 import { mergeSettings, toSettings, type Settings } from './config/settings.js';
 import type { Observer } from './stats/observers.js';
@@ -23,7 +23,9 @@ import type { RateLimitedLog } from './util/log.js';
 export type { ActivePermit, CallOrigin, Observer };
 export { buildCall, submit };
 export {
+  contextOf,
   currentContext,
+  EMPTY_CONTEXT,
   extendContext,
   runInContext,
   type CallContext,
@@ -31,18 +33,16 @@ export {
   type EnclosingCall,
   type NestedCall,
 } from './admission/call-context.js';
-export { currentJob, EMPTY_CONTEXT, FieldGroup, Job, type JobSource } from './admission/groups.js';
-export { compartmentOfWaitTimeout } from './admission/waiter.js';
+export { currentJob, FieldGroup, Job, type JobSource } from './admission/groups.js';
+export { Deadline } from './admission/deadline.js';
+export { followInContext } from './admission/follow-in-context.js';
+export { compartmentOfTimeout } from './admission/timeout-signals.js';
 
 const handOver = (permit: ActivePermit): ActivePermit => permit;
 
-/** As `acquire`, but synchronous when there is room. Throws for a bad option. */
-export function takePermit(
-  { node }: Compartment,
-  options: CallOptions | undefined,
-  origin: CallOrigin | undefined,
-): ActivePermit | Promise<ActivePermit> {
-  return submit(node, buildCall(node, options, origin), handOver, false);
+/** As `acquire`, for a call from `buildCall`, but synchronous when there is room. */
+export function takePermit({ node }: Compartment, call: NestedCall): ActivePermit | Promise<ActivePermit> {
+  return submit(node, call, handOver, false);
 }
 
 /**
@@ -116,6 +116,11 @@ export function possibleReasonsOf({ node }: Compartment): RejectionReason[] {
     ...(node.parent ? (['parent-full'] as const) : []),
     ...kinds.flatMap(({ reasons }) => reasons),
   ];
+}
+
+/** Keeps its advice within the size of the connection pool that its calls use. */
+export function notePoolSize({ node }: Compartment, size: number): void {
+  node.traffic.poolSize = size;
 }
 
 /** False if it exists only because `endpoints['*']` found a route. */

@@ -1,6 +1,7 @@
 import type { Observable } from 'rxjs';
 import { CompartmentTree } from './admission/compartment-tree.js';
 import { RegistryContext } from './admission/registry-context.js';
+import { runAs, type RunAsOptions } from './admission/run-as.js';
 import { Shutdown } from './admission/shutdown.js';
 import { Compartment } from './compartment.js';
 import { BulkheadConfigError } from './model/config-error.js';
@@ -85,6 +86,11 @@ export class BulkheadRegistry {
       new Map([[name, { options: parseOptions(compartmentSchema, options, optionPath), optionPath }]]),
     );
     return this.get(name);
+  }
+
+  /** Runs `work`, whose calls inherit from `call` and from nothing around it. It takes no slot. For a job or a script. */
+  runAs<T>(call: RunAsOptions, work: () => T): T {
+    return runAs(call, work);
   }
 
   status(options?: StatusOptions): Record<string, CompartmentStatus> {

@@ -45,7 +45,7 @@ export class BulkheadInterceptor implements NestInterceptor {
       },
       (result, subscriber) => {
         // A fallback needs the method's arguments, so for one the refusal travels on through the pipes.
-        if (result instanceof Refusal && result.fallback === undefined) {
+        if (result instanceof Refusal && result.fallback === undefined && !invocation.drops(result)) {
           caller.onRefusal?.();
           if (!caller.takesNoError) return subscriber.error(invocation.forCaller(result.error));
           subscriber.next(undefined);

@@ -1,8 +1,14 @@
 import { availableParallelism } from 'node:os';
 import type { Compartment } from '../core/compartment.js';
 import { BulkheadFullException } from '../core/model/exceptions.js';
-import { checkCompartment, hasOwnLimit, lineageOf, logOf, observe } from '../core/extension.js';
-import type { Permit } from '../core/model/permit.js';
+import {
+  checkCompartment,
+  hasOwnLimit,
+  lineageOf,
+  logOf,
+  observe,
+  type ActivePermit,
+} from '../core/extension.js';
 import { parseOptions } from '../core/config/schema.js';
 import { shutdownError } from './errors.js';
 import { workerSchema, type WorkerBulkheadOptions, type WorkerCallOptions } from './options.js';
@@ -41,7 +47,11 @@ export class WorkerBulkhead<Input = unknown, Result = unknown> {
     return this.compartment.execute((permit) => {
       // The pool may have closed while this call waited for a slot.
       if (this.closing !== undefined) return this.refuse();
-      return this.threads.run(input, transferList, this.signalIfAbortable(permit, call)) as Promise<Result>;
+      return this.threads.run(
+        input,
+        transferList,
+        this.signalIfAbortable(permit as ActivePermit),
+      ) as Promise<Result>;
     }, options);
   }
 
@@ -57,10 +67,14 @@ export class WorkerBulkhead<Input = unknown, Result = unknown> {
   }
 
   /** A signal is costly next to a short task, so one is made only if something can abort the task. */
-  private signalIfAbortable(permit: Permit, call: WorkerCallOptions | undefined): AbortSignal | undefined {
+  private signalIfAbortable(permit: ActivePermit): AbortSignal | undefined {
+    const { cancellation, deadline } = permit.call;
     const levels = lineageOf(this.compartment);
     const canAbort =
-      call?.signal ?? levels[0]!.settings.maxCallDuration ?? levels.find(({ settings }) => settings.cluster);
+      cancellation ??
+      deadline ??
+      levels[0]!.settings.maxCallDuration ??
+      levels.find(({ settings }) => settings.cluster);
     return canAbort === undefined ? undefined : permit.signal;
   }
 

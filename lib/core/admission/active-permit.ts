@@ -2,16 +2,26 @@ import { checkCost } from '../config/call-options.js';
 import type { Trace } from '../event-loop/account.js';
 import { BulkheadTimeoutException } from '../model/exceptions.js';
 import { applies, type Check } from '../limits/compartment-limits.js';
-import { isBacklog, NORMAL } from '../model/call.js';
-import { isCausedByAbort, isFailedResponse, judge, type Failure } from '../model/outcome.js';
+import { isBacklog } from '../model/call.js';
+import { isCausedByAbort, judge, statusOfResponse, type Failure } from '../model/outcome.js';
 import type { Permit } from '../model/permit.js';
 import type { StartBucket } from '../stats/running-calls.js';
+import { either, type Cancellation } from '../util/cancellation.js';
 import { now } from '../util/clock.js';
 import { discardResult } from '../util/discard-result.js';
 import { PLAIN_CALL } from './build-call.js';
-import { currentContext, runInContext, type EnclosingCall, type NestedCall } from './call-context.js';
+import {
+  contextOf,
+  currentContext,
+  runInContext,
+  type EnclosingCall,
+  type NestedCall,
+} from './call-context.js';
+import { enforcedDeadline } from './deadline.js';
 import type { CompartmentNode, ShadowCall } from './node.js';
 import { explainOwnRefusal } from './own-refusal.js';
+import { obeyRetryAfter } from './pausing.js';
+import { noteAbort } from './timeout-signals.js';
 
 /** What only some calls need, kept apart so that the others allocate less. */
 class Extras {
@@ -77,6 +87,7 @@ export class ActivePermit implements Permit, EnclosingCall {
     node.traffic.noteArrival(time);
     node.slots.active += call.weight;
     node.counters.totals.admitted++;
+    if (call.partition !== undefined) node.counters.tenants.start(call.partition, call.weight, time);
     return new ActivePermit(node, call, time, ONLY_A_SLOT);
   }
 
@@ -88,6 +99,8 @@ export class ActivePermit implements Permit, EnclosingCall {
     if (maxCallDuration !== undefined && node.slots.enforces)
       this.extras.timer = setTimeout(() => this.timeOut(maxCallDuration), maxCallDuration);
     call.group?.onStart?.(node);
+    if (call.partition !== undefined)
+      node.counters.tenants.start(call.partition, this.ownSlots, this.bucket.startedAt);
     node.counters.admitted(call, arrivedAt);
   }
 
@@ -98,16 +111,15 @@ export class ActivePermit implements Permit, EnclosingCall {
 
   /** The work has returned `value`. Call it before `release`. */
   succeed(value: unknown): void {
-    if (this.maybeExtras !== undefined) this.judgeResult(value);
+    if (this.maybeExtras !== undefined || this.node.obeysRetryAfter) this.judgeResult(value);
   }
 
   fail(error: unknown): void {
     explainOwnRefusal(this, error);
     const { node, call, extras } = this;
-    const abort = call.cancellation?.aborted ? call.cancellation : extras.abortedWith;
-    // A caller who leaves must not hide a real failure, so only the abort itself is a cancel.
-    const cancelled = abort !== undefined && isCausedByAbort(error, abort.reason);
     if (extras.failure !== undefined) return;
+    this.obey(error);
+    const cancelled = this.isCancel(error);
     extras.failure = { error, cancelled };
     if (!extras.timedOut || cancelled) return;
     node.context.log.write(
@@ -121,6 +133,7 @@ export class ActivePermit implements Permit, EnclosingCall {
   release(): void {
     if (this.released) return;
     this.released = true;
+    this.call.deadline?.end();
     if (this.checks === ONLY_A_SLOT && this.maybeExtras === undefined && this.node.canUseFastPath)
       this.releaseSlot();
     else if (!this.holdsSlots) this.end();
@@ -136,7 +149,7 @@ export class ActivePermit implements Permit, EnclosingCall {
     const { extras } = this;
     if (extras.controller === undefined) {
       extras.controller = new AbortController();
-      const { cancellation } = this.call;
+      const { cancellation } = this;
       if (extras.abortedWith) extras.controller.abort(extras.abortedWith.reason);
       else if (cancellation?.aborted) this.abort(cancellation.reason);
       else if (this.holdsSlots)
@@ -149,7 +162,7 @@ export class ActivePermit implements Permit, EnclosingCall {
     return !this.released || (this.maybeExtras !== undefined && this.maybeExtras.sharers > 0);
   }
 
-  get hasDeadline(): boolean {
+  get hasTimeout(): boolean {
     return this.maybeExtras?.timer !== undefined;
   }
 
@@ -180,6 +193,8 @@ export class ActivePermit implements Permit, EnclosingCall {
   }
 
   abort(reason: unknown): void {
+    const { deadline } = this.call;
+    if (deadline?.aborted && reason === deadline.reason) noteAbort(this.node.name, reason);
     this.extras.abortedWith ??= { reason };
     this.extras.controller?.abort(reason);
   }
@@ -210,9 +225,36 @@ export class ActivePermit implements Permit, EnclosingCall {
     return (this.maybeExtras ??= new Extras());
   }
 
+  private get cancellation(): Cancellation | undefined {
+    return either(this.call.cancellation, enforcedDeadline(this.node, this.call));
+  }
+
+  /** A caller who leaves must not hide a real failure, so only the abort itself is a cancel. */
+  private isCancel(error: unknown): boolean {
+    const { cancellation, deadline } = this.call;
+    const aborts = [cancellation, deadline].filter((source) => source?.aborted);
+    return [...aborts, this.extras.abortedWith].some(
+      (abort) => abort && isCausedByAbort(error, abort.reason),
+    );
+  }
+
   private judgeResult(value: unknown): void {
+    const status = statusOfResponse(value);
+    if (status >= 500 && !this.extras.timedOut) return this.fail(value);
+    if (status >= 400) this.obey(value);
     if (this.extras.timedOut) discardResult(value);
-    else if (isFailedResponse(value)) this.fail(value);
+  }
+
+  private obey(answer: unknown): void {
+    const { node, call, bucket } = this;
+    if (!node.obeysRetryAfter) return;
+    obeyRetryAfter(node, call.partition, bucket.startedAt, answer);
+    const twin = node.shadow?.node;
+    if (twin !== undefined) obeyRetryAfter(twin, call.partition, bucket.startedAt, answer);
+  }
+
+  private get ownSlots(): number {
+    return this.call.sharedLevels > this.node.limits.depth ? 0 : this.call.weight;
   }
 
   private enter<T>(work: (permit: ActivePermit) => T): T {
@@ -230,29 +272,20 @@ export class ActivePermit implements Permit, EnclosingCall {
   }
 
   private passDown<T>(work: (permit: ActivePermit) => T): T {
-    const { partition, priorityIndex, group } = this.call;
-    const isShareable = group !== undefined || this.node.isReentrant;
-    const outer = currentContext();
-    // In this order, since reading the outer tenant may run `classify`, whose mistake must not fail an event.
-    if (!isShareable && partition === outer?.partition && priorityIndex === (outer?.priorityIndex ?? NORMAL))
-      return work(this);
-    const around = outer?.permits ?? [];
-    const permits = isShareable ? [...around.filter(({ holdsSlots }) => holdsSlots), this] : around;
-    const context = {
-      partition,
-      priorityIndex,
-      permits,
-      group: outer?.group,
-      inRequest: outer?.inRequest === true,
-    };
-    return runInContext(context, () => work(this));
+    const isShareable = this.call.group !== undefined || this.node.isReentrant;
+    const permits = isShareable
+      ? [...(currentContext()?.permits ?? []).filter(({ holdsSlots }) => holdsSlots), this]
+      : undefined;
+    return runInContext(contextOf(this.call, permits), () => work(this));
   }
 
   /** All that `end` comes to on the fast path. */
   private releaseSlot(): void {
     const { node, bucket } = this;
-    const { weight } = this.call;
-    const heldMs = node.timeOnFastPath() - bucket.startedAt;
+    const { weight, partition } = this.call;
+    const time = node.timeOnFastPath();
+    const heldMs = time - bucket.startedAt;
+    if (partition !== undefined) node.counters.tenants.end(partition, weight, time);
     node.traffic.noteCompletion(heldMs, weight);
     node.slots.active -= weight;
     node.running.leave(bucket);
@@ -265,6 +298,7 @@ export class ActivePermit implements Permit, EnclosingCall {
     const time = node.timeOfCall();
     const heldMs = time - this.bucket.startedAt;
     node.context.loop?.poll(time);
+    if (call.partition !== undefined) node.counters.tenants.end(call.partition, this.ownSlots, time);
     scheduler.run(() => {
       for (const level of node.lineage)
         if (level.limits.depth >= call.sharedLevels) level.traffic.noteCompletion(heldMs, call.weight);

@@ -4,6 +4,7 @@ import { isBacklog } from '../model/call.js';
 import { ActivePermit } from './active-permit.js';
 import { PLAIN_CALL } from './build-call.js';
 import type { NestedCall } from './call-context.js';
+import { DEADLINE_EXCEEDED, enforcedDeadline } from './deadline.js';
 import type { CompartmentNode } from './node.js';
 import { run, type Start } from './run.js';
 import { noteCancel, Waiter } from './waiter.js';
@@ -30,8 +31,8 @@ function fitsFastPath(node: CompartmentNode, call: NestedCall): boolean {
   );
 }
 
-function isSimple({ enclosing, group, cancellation }: NestedCall): boolean {
-  return enclosing === undefined && group === undefined && cancellation?.aborted !== true;
+function isSimple({ enclosing, group, cancellation, deadline }: NestedCall): boolean {
+  return enclosing === undefined && group === undefined && !cancellation?.aborted && !deadline?.aborted;
 }
 
 function submitByAllRules<T>(
@@ -42,7 +43,9 @@ function submitByAllRules<T>(
 ): T | Promise<Awaited<T>> {
   const call = node.noteArrival(given);
   const cancellation = call.cancellation?.aborted ? call.cancellation : call.group?.cancellation;
-  if (cancellation?.aborted) return Promise.reject(noteCancel(node, call, cancellation.reason));
+  // The signal may be that of a permit with the same deadline.
+  if (cancellation?.aborted && !enforcedDeadline(node, call)?.aborted)
+    return Promise.reject(noteCancel(node, call, cancellation.reason));
   const attempt = tryTake(node, call);
   if (!(attempt instanceof ActivePermit) || node.limits.uses.remote)
     return waitOrRefuse(node, call, attempt, start, releasesItself);
@@ -52,6 +55,7 @@ function submitByAllRules<T>(
 
 /** Takes everything that the call needs in one step, or says what blocks it. */
 export function tryTake(node: CompartmentNode, call: NestedCall): ActivePermit | Block {
+  if (enforcedDeadline(node, call)?.aborted) return DEADLINE_EXCEEDED;
   const { queue, context } = node;
   const time = node.timeOfCall();
   const isWaitedFor = queue.isWaitedFor;
@@ -76,8 +80,12 @@ export function tryTake(node: CompartmentNode, call: NestedCall): ActivePermit |
 /** Counts a call that is refused without waiting. */
 export function noteRefusedAtOnce(node: CompartmentNode, call: NestedCall, block: Block): void {
   node.noteRefusal(call, block);
-  node.claimRoom(call, false);
+  if (block !== DEADLINE_EXCEEDED) node.claimRoom(call, false);
   node.counters.rejected(call, block.reason, 0);
+}
+
+function refusalOf(node: CompartmentNode, call: NestedCall, block: Block): Block | undefined {
+  return block === DEADLINE_EXCEEDED ? block : node.queue.waiters.refusalOf(call, block);
 }
 
 /** The rest of a call that cannot simply start: `attempt` is what `tryTake` gave. */
@@ -88,13 +96,12 @@ export function waitOrRefuse<T>(
   start: Start<T>,
   releasesItself: boolean,
 ): Promise<Awaited<T>> {
-  const { queue, context } = node;
   // Asked first, so that a flood on a full queue does not build a waiter for each refusal.
-  const refusal = attempt instanceof ActivePermit ? undefined : queue.waiters.refusalOf(call, attempt);
+  const refusal = attempt instanceof ActivePermit ? undefined : refusalOf(node, call, attempt);
   if (refusal === undefined) {
     return new Promise((resolve) => {
       const waiter = new Waiter(node, call, start, releasesItself, resolve as () => void);
-      context.scheduler.run(() => waiter.arrive(attempt));
+      node.context.scheduler.run(() => waiter.arrive(attempt));
     });
   }
   const error = node.rejection(call, refusal, 0);

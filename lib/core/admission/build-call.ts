@@ -2,7 +2,8 @@ import { either, SignalCancellation, type Cancellation } from '../util/cancellat
 import { checkCallOptions, toPartitionKey } from '../config/call-options.js';
 import { NORMAL, PRIORITIES, type Waiting } from '../model/call.js';
 import type { CallOptions } from '../model/options.js';
-import { currentContext, type CallContext, type EnclosingCall, type NestedCall } from './call-context.js';
+import { currentContext, type EnclosingCall, type Inherited, type NestedCall } from './call-context.js';
+import { Deadline } from './deadline.js';
 import type { CompartmentNode } from './node.js';
 
 /** What the library itself knows of a call, beside the user's options. */
@@ -31,6 +32,7 @@ export const PLAIN_CALL: NestedCall = {
   priorityIndex: NORMAL,
   weight: 1,
   cost: 1,
+  deadline: undefined,
   cancellation: undefined,
   waiting: 'bounded',
   isRequest: false,
@@ -65,18 +67,17 @@ function complete(node: CompartmentNode, options: CallOptions, origin: CallOrigi
   const shared = isNested && !origin.needsOwnSlot ? findShared(node, stacked, around) : undefined;
   const holders = isNested ? [...around, ...stacked].filter(isHeldByGroup) : NO_CALLS;
   const inherits = options.inherit ?? origin.inherit ?? node.settings.inherit;
-  const outer =
-    inherits && (options.partition == null || priority === undefined)
-      ? (stacked.at(-1)?.call ?? context)
-      : undefined;
+  const outer = inherits ? (stacked.at(-1)?.call ?? context) : undefined;
   const inherited = isJob && outer !== undefined ? inheritInJob(node, outer) : outer;
+  const partition = options.partition == null ? inherited?.partition : partitionOf(node, options, isJob);
   const call: NestedCall = {
-    partition: options.partition == null ? inherited?.partition : partitionOf(node, options, isJob),
-    plan: options.plan ?? undefined,
+    partition,
+    plan: options.plan ?? (partition === inherited?.partition ? inherited?.plan : undefined),
     priorityIndex:
       priority === undefined ? (inherited?.priorityIndex ?? NORMAL) : PRIORITIES.indexOf(priority),
     weight,
     cost,
+    deadline: deadlineOf(node, options, inherited),
     cancellation:
       signal == null ? origin.cancellation : either(origin.cancellation, new SignalCancellation(signal)),
     waiting,
@@ -95,12 +96,26 @@ function complete(node: CompartmentNode, options: CallOptions, origin: CallOrigi
     : call;
 }
 
-type Inherited = Pick<CallContext, 'partition' | 'priorityIndex'>;
+/** About three years. As a time since the epoch, less than this was meant as a duration or in seconds. */
+const EARLIEST_DEADLINE = 1e11;
+
+function deadlineOf(
+  node: CompartmentNode,
+  { deadline }: CallOptions,
+  outer?: Inherited,
+): Deadline | undefined {
+  if (typeof deadline === 'number' && deadline < Math.min(EARLIEST_DEADLINE, Date.now())) {
+    const message = `A call in '${node.name}' has a deadline long past. Give milliseconds since the epoch, such as Date.now() + 5000.`;
+    node.context.log.write('warn', message);
+  }
+  return Deadline.of(deadline, outer?.deadline);
+}
 
 /** Reading the tenant may run the `classify` of the request that emitted the event, whose mistake must not lose it. */
 function inheritInJob(node: CompartmentNode, outer: Inherited): Inherited | undefined {
   try {
-    return { partition: outer.partition, priorityIndex: outer.priorityIndex };
+    const { partition, plan, priorityIndex, deadline } = outer;
+    return { partition, plan, priorityIndex, deadline };
   } catch (error) {
     const message = `An event or job in '${node.name}' cannot be classified, so it runs in the shared partition.`;
     node.context.log.write('warn', message, (error as Error).message);

@@ -1,6 +1,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import type { Cancellation } from '../util/cancellation.js';
-import type { Call, Waiting } from '../model/call.js';
+import { NORMAL, type Call, type Waiting } from '../model/call.js';
+import type { Deadline } from './deadline.js';
 import type { CompartmentNode } from './node.js';
 
 /** A running call, as the calls inside it see it. */
@@ -34,6 +35,7 @@ export interface CallGroup {
 
 /** A call with its ties to the calls around it. */
 export interface NestedCall extends Call {
+  readonly deadline: Deadline | undefined;
   /** The call whose slots it shares. */
   readonly enclosing: EnclosingCall | undefined;
   /** The calls of its group that are waiting for it to end. */
@@ -41,16 +43,28 @@ export interface NestedCall extends Call {
   readonly group: CallGroup | undefined;
 }
 
+/** What a call takes from the call around it, unless it has its own. */
+export type Inherited = Pick<NestedCall, 'partition' | 'plan' | 'priorityIndex' | 'deadline'>;
+
 /** What a call passes down to the calls made inside it. */
-export interface CallContext {
-  readonly partition: string | undefined;
-  readonly priorityIndex: number;
+export interface CallContext extends Inherited {
   /** The calls around this point whose slots may be shared, outermost first. */
   readonly permits: readonly EnclosingCall[];
   readonly group: CallGroup | undefined;
   /** A client is waiting for an answer. */
   readonly inRequest: boolean;
 }
+
+/** The context of work that no call is around. */
+export const EMPTY_CONTEXT: CallContext = {
+  partition: undefined,
+  plan: undefined,
+  priorityIndex: NORMAL,
+  deadline: undefined,
+  permits: [],
+  group: undefined,
+  inRequest: false,
+};
 
 // Entered only when there is something to pass down: on Node 20, its first use slows every await in the process.
 const storage = new AsyncLocalStorage<CallContext | undefined>();
@@ -67,7 +81,27 @@ export function runInContext<T>(context: CallContext | undefined, work: () => T)
   return storage.run(context, work);
 }
 
-/** A context that differs from `outer` in these. It reads the tenant only on demand, since that may run `classify`. */
+/** The present context, changed to pass down what `call` has. It is the same object if that changes nothing. */
+export function contextOf(call: Inherited, permits?: readonly EnclosingCall[]): CallContext | undefined {
+  const { partition, plan, priorityIndex, deadline } = call;
+  const present = currentContext();
+  const outer = present ?? EMPTY_CONTEXT;
+  // In this order, since reading the outer tenant may run `classify`, whose mistake must not fail an event.
+  const isSame =
+    permits === undefined &&
+    partition === outer.partition &&
+    plan === outer.plan &&
+    priorityIndex === outer.priorityIndex &&
+    deadline === outer.deadline;
+  if (isSame) return present;
+  const { group, inRequest } = outer;
+  return { partition, plan, priorityIndex, deadline, permits: permits ?? outer.permits, group, inRequest };
+}
+
+/**
+ * A context for events, which differs from `outer` in these. It has no deadline, since a request that runs out of time
+ * must not lose its events. It reads the tenant only on demand, since that may run `classify`.
+ */
 export function extendContext(
   outer: CallContext,
   changes: Partial<Pick<CallContext, 'permits' | 'group' | 'inRequest'>>,
@@ -79,6 +113,8 @@ export function extendContext(
 }
 
 class ExtendedContext implements CallContext {
+  readonly deadline = undefined;
+
   constructor(
     readonly source: CallContext,
     readonly permits: readonly EnclosingCall[],
@@ -88,6 +124,10 @@ class ExtendedContext implements CallContext {
 
   get partition(): string | undefined {
     return this.source.partition;
+  }
+
+  get plan(): string | undefined {
+    return this.source.plan;
   }
 
   get priorityIndex(): number {

@@ -1,23 +1,14 @@
 import type { Cancellation } from '../util/cancellation.js';
-import { NORMAL, type Waiting } from '../model/call.js';
+import type { Waiting } from '../model/call.js';
 import {
   currentContext,
+  EMPTY_CONTEXT,
   extendContext,
   runInContext,
-  type CallContext,
   type CallGroup,
   type EnclosingCall,
 } from './call-context.js';
 import type { CompartmentNode } from './node.js';
-
-/** The context of work that no call is around. */
-export const EMPTY_CONTEXT: CallContext = {
-  partition: undefined,
-  priorityIndex: NORMAL,
-  permits: [],
-  group: undefined,
-  inRequest: false,
-};
 
 /** What a job tells its source. */
 export interface JobSource {

@@ -28,7 +28,7 @@ function follow(permit: ActivePermit, result: PromiseLike<unknown>): Promise<unk
   // The check and the bound functions are cheaper than Promise.resolve alone and closures.
   const promise = result instanceof Promise ? result : Promise.resolve(result);
   const ended = promise.then(succeeded.bind(permit), failed.bind(permit));
-  return permit.hasDeadline ? raceDeadline(permit, ended) : ended;
+  return permit.hasTimeout ? raceTimeout(permit, ended) : ended;
 }
 
 function succeeded(this: ActivePermit, value: unknown): unknown {
@@ -44,7 +44,7 @@ function failed(this: ActivePermit, error: unknown): never {
 }
 
 // Apart, or every call would allocate this closure's scope.
-function raceDeadline<T>(permit: ActivePermit, ended: Promise<T>): Promise<T> {
+function raceTimeout<T>(permit: ActivePermit, ended: Promise<T>): Promise<T> {
   return new Promise((resolve, reject) => {
     permit.onTimeout(reject);
     ended.then(resolve, reject);

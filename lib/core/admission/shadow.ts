@@ -1,11 +1,12 @@
 import type { BulkheadFullException } from '../model/exceptions.js';
-import type { Call } from '../model/call.js';
 import type { Failure } from '../model/outcome.js';
 import type { Settings } from '../config/settings.js';
 import { now } from '../util/clock.js';
 import { ActivePermit } from './active-permit.js';
 import { tryTake, waitOrRefuse } from './admit.js';
 import { PLAIN_CALL } from './build-call.js';
+import type { NestedCall } from './call-context.js';
+import { DEADLINE_EXCEEDED } from './deadline.js';
 import { CompartmentNode, type Shadow, type ShadowCall } from './node.js';
 import type { RegistryContext } from './registry-context.js';
 
@@ -36,13 +37,25 @@ export class ShadowMode implements Shadow {
     this.node.context.scheduler.run(() => this.node.configure(enforced, parent?.shadow?.node, undefined));
   }
 
-  follow(origin: CompartmentNode, real: Call): ShadowCall | undefined {
+  follow(origin: CompartmentNode, real: NestedCall): ShadowCall | undefined {
     const { node, owner } = this;
     const lowestShared = origin.lineage.find(({ limits }) => limits.depth < real.sharedLevels);
     const sharedLevels = (lowestShared?.shadow?.node.limits.depth ?? -1) + 1;
     if (sharedLevels > node.limits.depth) return undefined;
-    const { partition, priorityIndex, weight, cost, cpuFlow } = real;
-    const call = { ...PLAIN_CALL, partition, priorityIndex, weight, cost, sharedLevels, cpuFlow };
+    const { partition, plan, priorityIndex, weight, cost, cpuFlow } = real;
+    // The copy may still wait when the real call has ended.
+    const deadline = real.deadline?.copy();
+    const call = {
+      ...PLAIN_CALL,
+      partition,
+      plan,
+      priorityIndex,
+      weight,
+      cost,
+      deadline,
+      sharedLevels,
+      cpuFlow,
+    };
     const copy = new CopiedCall();
     const attempt = tryTake(node, call);
     if (attempt instanceof ActivePermit) {
@@ -51,7 +64,7 @@ export class ShadowMode implements Shadow {
       return copy;
     }
     // Enforcing would have it wait, and never refuse it. Nothing holds its source back here, so copies would pile up.
-    if (real.waiting !== 'bounded') return undefined;
+    if (real.waiting !== 'bounded' && attempt !== DEADLINE_EXCEEDED) return undefined;
     waitOrRefuse(node, call, attempt, (permit) => copy.begin(permit, true), false).catch(
       ({ reason }: BulkheadFullException) => owner.counters.wouldReject(call, reason),
     );

@@ -9,12 +9,12 @@ import { ActivePermit } from './active-permit.js';
 import { cutToFit } from './build-call.js';
 import type { NestedCall } from './call-context.js';
 import type { QueuedCall } from './waiter-set.js';
+import { DEADLINE_EXCEEDED, enforcedDeadline } from './deadline.js';
 import { deadlocksOf, type InnerWaiter } from './deadlocks.js';
 import { CLOSED, TOO_LARGE, type CompartmentNode } from './node.js';
 import { takeRemoteLimits } from './remote.js';
 import { run, type Start } from './run.js';
-
-const cancelledIn = new WeakMap<object, string>();
+import { noteAbort } from './timeout-signals.js';
 
 /** Counts a call whose caller gave up before it was admitted, and returns `reason`. */
 export function noteCancel(
@@ -23,14 +23,9 @@ export function noteCancel(
   reason: unknown,
   arrivedAt?: number,
 ): unknown {
-  if ((reason as Error | undefined)?.name === 'TimeoutError') cancelledIn.set(reason as Error, node.name);
+  noteAbort(node.name, reason);
   node.counters.cancelled(call, arrivedAt);
   return reason;
-}
-
-/** If `error` is the reason of a timeout signal that ended a call's wait, the compartment that it waited in. */
-export function compartmentOfWaitTimeout(error: unknown): string | undefined {
-  return cancelledIn.get(error as object);
 }
 
 /**
@@ -68,8 +63,10 @@ export class Waiter extends AsyncResource implements QueuedCall, InnerWaiter {
     if (attempt instanceof ActivePermit) this.proceed(attempt);
     else this.enqueue(false);
     if (cancellation === undefined) return;
-    const cancel = (reason: unknown): void =>
-      this.fail(reason, () => noteCancel(node, call, reason, this.arrivedAt));
+    const cancel = (reason: unknown): void => {
+      if (!this.isLate) this.fail(reason, () => noteCancel(node, call, reason, this.arrivedAt));
+      else if (this.resolve !== undefined) this.refuse();
+    };
     try {
       this.stopListening = cancellation.onAbort(() =>
         node.context.scheduler.run(() => cancel(cancellation.reason)),
@@ -81,7 +78,7 @@ export class Waiter extends AsyncResource implements QueuedCall, InnerWaiter {
   }
 
   onTurn(): void {
-    const refusal = this.node.limits.refusalOf(this.call);
+    const refusal = this.isLate ? DEADLINE_EXCEEDED : this.node.limits.refusalOf(this.call);
     if (refusal === undefined) this.takeLimits(false);
     else this.refuse(refusal);
   }
@@ -99,7 +96,7 @@ export class Waiter extends AsyncResource implements QueuedCall, InnerWaiter {
   onDeadline(time: number): void {
     const { node } = this;
     // Its tokens may have arrived in the same moment.
-    if (node.limits.uses.cost) node.queue.dispatchNow();
+    if (node.limits.uses.cost || node.limits.uses.pause) node.queue.dispatchNow();
     if (node.cpu !== undefined) node.queue.catchUp();
     if (!this.hasDeadline) return;
     node.context.scheduler.run(() => {
@@ -119,8 +116,9 @@ export class Waiter extends AsyncResource implements QueuedCall, InnerWaiter {
     if (tenantQueue !== undefined) this.call = cutToFit(node, call);
   }
 
-  refuse(block = this.block, time = now()): void {
+  refuse(given?: Block, time = now()): void {
     const { node, call } = this;
+    const block = this.isLate ? DEADLINE_EXCEEDED : (given ?? this.block);
     const waitedMs = Math.round(time - this.arrivedAt);
     // Before it leaves, so that saturation goes on without a break.
     node.noteRefusal(call, block);
@@ -132,7 +130,12 @@ export class Waiter extends AsyncResource implements QueuedCall, InnerWaiter {
   }
 
   private get cancellation(): Cancellation | undefined {
-    return either(this.call.cancellation, this.call.group?.cancellation);
+    const { node, call } = this;
+    return either(either(call.cancellation, call.group?.cancellation), enforcedDeadline(node, call));
+  }
+
+  private get isLate(): boolean {
+    return enforcedDeadline(this.node, this.call)?.aborted === true;
   }
 
   private get block(): Block {
@@ -200,11 +203,14 @@ export class Waiter extends AsyncResource implements QueuedCall, InnerWaiter {
     const { node, call, arrivedAt, cancellation } = this;
     try {
       this.stopListening?.();
-      // An earlier waiter's work may have aborted it since its turn came.
+      // An earlier waiter's work may have aborted it, or run past its deadline, since its turn came.
       if (cancellation?.aborted) throw cancellation.reason;
     } catch (reason) {
       permit.undo();
-      return Promise.reject(noteCancel(node, call, reason, arrivedAt));
+      if (!this.isLate) return Promise.reject(noteCancel(node, call, reason, arrivedAt));
+      const waitedMs = Math.round(now() - arrivedAt);
+      node.counters.rejected(call, DEADLINE_EXCEEDED.reason, waitedMs);
+      return Promise.reject(node.rejection(call, DEADLINE_EXCEEDED, waitedMs));
     }
     permit.begin(arrivedAt);
     try {

@@ -1,4 +1,5 @@
 // A call's options are checked by hand, because a schema would cost more than the admission itself.
+import { types } from 'node:util';
 import { BulkheadConfigError } from '../model/config-error.js';
 import { invalidPartition } from '../model/exceptions.js';
 import { PRIORITIES } from '../model/call.js';
@@ -8,13 +9,16 @@ import { describeValue } from '../util/describe-value.js';
 
 export const MAX_PARTITION_LENGTH = 256;
 
-const KEYS = ['partition', 'priority', 'weight', 'cost', 'signal', 'inherit'];
+const KEYS = ['partition', 'plan', 'priority', 'weight', 'cost', 'deadline', 'signal', 'inherit'];
 
 /** Throws `BulkheadConfigError` for anything wrong but the tenant key, which `toPartitionKey` checks. */
 export function checkCallOptions(options: CallOptions): void {
   if (typeof options !== 'object') throw invalid('options', 'an object such as { partition }', options);
   for (const key in options) if (!KEYS.includes(key)) throw unknownOption(key);
-  const { priority, weight, cost, signal, inherit } = options;
+  const { plan, priority, weight, cost, deadline, signal, inherit } = options;
+  if (plan != null && typeof plan !== 'string') throw invalid('plan', 'the name of a plan', plan);
+  if (deadline != null && !isTime(deadline))
+    throw invalid('deadline', 'a Date or milliseconds since the epoch', deadline);
   if (priority !== undefined && !PRIORITIES.includes(priority))
     throw invalid('priority', "'critical', 'normal' or 'low'", priority);
   if (weight !== undefined && (!Number.isSafeInteger(weight) || weight < 1))
@@ -28,6 +32,9 @@ export function checkCallOptions(options: CallOptions): void {
   if (inherit !== undefined && typeof inherit !== 'boolean')
     throw invalid('inherit', 'true or false', inherit);
 }
+
+const isTime = (value: unknown): boolean =>
+  (typeof value === 'number' || types.isDate(value)) && !Number.isNaN(Number(value));
 
 export function checkCost(cost: number): void {
   if (!Number.isFinite(cost) || cost < 0) throw invalid('cost', 'a finite number of 0 or more', cost);

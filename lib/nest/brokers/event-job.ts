@@ -17,7 +17,8 @@ export class EventJob extends Job implements Cancellation {
   hasWaited = false;
   /** An interceptor with a timeout may have answered for it because it waited, so its work may still be going on. */
   wasGivenUp = false;
-  usedFallback = false;
+  /** A fallback answered it, or it was dropped, so the handler's own ack will not come. */
+  needsAck = false;
   timedOut = false;
   /** Set when Nest has the handler's answer. Past `maxCallDuration`, its work goes on after that. */
   outcome: 'returned' | 'failed' | undefined = undefined;

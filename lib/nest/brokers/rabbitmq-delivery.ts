@@ -95,8 +95,8 @@ export class RabbitDelivery extends Delivery {
       const hasStarted = this.hasRunLong || jobs.some((job) => job.hasHadSlot) || jobs.every(isPastWaiting);
       return hasStarted ? 'ack' : undefined;
     }
-    const fellBack = jobs.some((job) => job.usedFallback);
-    const isAcked = (this.acksAtEnd || fellBack) && jobs.every((job) => job.outcome === 'returned');
+    const needsAck = jobs.some((job) => job.needsAck);
+    const isAcked = (this.acksAtEnd || needsAck) && jobs.every((job) => job.outcome === 'returned');
     return isAcked && this.isDone ? 'ack' : undefined;
   }
 }

@@ -2,8 +2,9 @@ import { either, SignalCancellation, type Cancellation } from '../../core/util/c
 import { isRejection } from '../../core/model/exceptions.js';
 import { isThenable } from '../../core/util/promises.js';
 import type { CallOptions } from '../../core/model/options.js';
-import { takePermit, type ActivePermit } from '../../core/extension.js';
+import { buildCall, takePermit, type ActivePermit, type NestedCall } from '../../core/extension.js';
 import type { Fallback } from '../options.js';
+import { canRetry } from '../transports/errors.js';
 import { Permits } from './permits.js';
 import type { Step } from './plan.js';
 
@@ -15,10 +16,10 @@ export class Refusal {
   constructor(
     readonly error: unknown,
     step: Step,
-    /** What `classify` gave for the refused step and those above it. */
-    readonly classified: CallOptions[] = [],
+    /** Undefined if its options were wrong, which no fallback stands in for. */
+    readonly call?: NestedCall,
   ) {
-    this.fallback = isRejection(error) && error.reason !== 'too-large' ? step.fallback : undefined;
+    this.fallback = isRejection(error) && canRetry(error) ? step.fallback : undefined;
     this.fallbackStatus = step.fallbackStatus;
   }
 }
@@ -38,27 +39,29 @@ export function admit(
   const held = permits.all;
   while (held.length < steps.length) {
     const step = steps[held.length]!;
+    let call: NestedCall | undefined;
     let attempt: ActivePermit | Promise<ActivePermit>;
     try {
-      // An outer decorator's deadline also ends the wait for an inner one.
+      // An outer decorator's `maxCallDuration` also ends the wait for an inner one.
       const cancellation =
-        held.length > 0 && permits.hasDeadline
+        held.length > 0 && permits.hasTimeout
           ? either(caller, new SignalCancellation(permits.signal))
           : caller;
-      attempt = takePermit(step.compartment, options?.[held.length], {
+      call = buildCall(step.compartment.node, options?.[held.length], {
         cancellation,
         isRequest,
         hasFallback: maySkip || step.fallback !== undefined,
         inherit: step.inherit,
         stacked: held,
       });
+      attempt = takePermit(step.compartment, call);
     } catch (error) {
-      return refuse(permits, step, options, error);
+      return refuse(permits, step, call, error);
     }
     if (isThenable(attempt)) {
       return attempt.then(
         (permit) => (held.push(permit), admit(steps, options, caller, isRequest, maySkip, permits)),
-        (error: unknown) => refuse(permits, step, options, error),
+        (error: unknown) => refuse(permits, step, call, error),
       );
     }
     held.push(attempt);
@@ -66,8 +69,7 @@ export function admit(
   return permits;
 }
 
-function refuse(permits: Permits, step: Step, options: CallOptions[] | undefined, error: unknown): Refusal {
-  const classified = options?.slice(0, permits.all.length + 1);
+function refuse(permits: Permits, step: Step, call: NestedCall | undefined, error: unknown): Refusal {
   permits.discard();
-  return new Refusal(error, step, classified);
+  return new Refusal(error, step, call);
 }

@@ -1,6 +1,7 @@
 import { isThenable } from '../../core/util/promises.js';
 import { Refusal, type AdmitResult } from './admit.js';
 import { settleAnyValue } from './as-observable.js';
+import { dropIfLate } from './drop-if-late.js';
 import { fallBack } from './fall-back.js';
 import type { Invocation } from './invocation.js';
 import { runAndSettle } from './run-and-settle.js';
@@ -14,7 +15,13 @@ export function asHandler(invocation: Invocation, early: AdmitResult | undefined
 }
 
 function proceed(invocation: Invocation, result: AdmitResult): unknown {
-  return result instanceof Refusal
-    ? fallBack(invocation, result)
-    : runAndSettle(invocation, result, settleAnyValue);
+  if (result instanceof Refusal) return fallBack(invocation, result);
+  const { caller } = invocation;
+  const deadline = result.all.at(-1)?.call.deadline;
+  if (deadline === undefined || !caller?.isEvent) return runAndSettle(invocation, result, settleAnyValue);
+  return dropIfLate(
+    caller,
+    () => deadline.aborted,
+    () => runAndSettle(invocation, result, settleAnyValue),
+  );
 }

@@ -1,4 +1,4 @@
-import { currentContext, Job, logOf, type CallGroup } from '../../core/extension.js';
+import { currentContext, followInContext, Job, logOf, type CallGroup } from '../../core/extension.js';
 import type { CallOptions } from '../../core/model/options.js';
 import { isThenable } from '../../core/util/promises.js';
 import { runUnguarded } from '../decorators/guarded-method.js';
@@ -13,7 +13,8 @@ import { asHandler } from './as-handler.js';
 import { asObservable } from './as-observable.js';
 import { asPromise } from './as-promise.js';
 import { classifyJob, classifyUnguarded } from './classify.js';
-import { deliveredJob, followInContext, EntryContext, withStreamsInContext } from './contexts.js';
+import { deliveredJob, EntryContext, withStreamsInContext } from './contexts.js';
+import { dropIfLate } from './drop-if-late.js';
 import type { EarlyAdmissions } from './early-admissions.js';
 import { mayEmit } from './entry-points.js';
 import { Invocation, type JobCall } from './invocation.js';
@@ -70,7 +71,7 @@ function inHandlerContext(
   const leaveFields = group instanceof RequestFields ? group.enter() : undefined;
   const context = new EntryContext(group, !caller.isEvent, classify);
   return followInContext(context, work, () => {
-    context.inRequest = false;
+    context.end();
     opened?.end();
     leaveFields?.();
   });
@@ -96,7 +97,11 @@ function callUnguardedHandler(
   host: JobHost | undefined,
 ): unknown {
   for (const index of signalParameters) args[index] = new AbortController().signal;
-  const result = method.original.apply(instance, withStreamsInContext(args));
+  const call = (): unknown => method.original.apply(instance, withStreamsInContext(args));
+  const context = currentContext();
+  const result = caller.isEvent
+    ? dropIfLate(caller, () => context?.deadline?.aborted === true, call)
+    : call();
   if (caller.group === undefined || !isThenable(result) || !isFieldResolver(method.wrapper)) return result;
   return Promise.resolve(result).catch((error: unknown) => {
     throw isBulkheadError(error) && !(host && filtersFields(host.moduleRef))

@@ -25,9 +25,15 @@ export function classify(
       ? checked(plan, classifier(built))
       : classifyJob(plan, () => classifier(built), logOf(plan.steps[0]!.compartment));
   const common = ofModule === undefined ? {} : ask(ofModule);
-  return plan.steps.map((step) =>
-    step.classify === undefined ? common : { ...common, ...ask(step.classify) },
-  );
+  return plan.steps.map((step) => (step.classify === undefined ? common : merge(common, ask(step.classify))));
+}
+
+/** Key by key, the decorator's answer wins over the module's. A plan belongs to the tenant that it came with. */
+function merge(common: CallOptions, own: CallOptions): CallOptions {
+  const isOtherTenant = 'partition' in own && String(own.partition) !== String(common.partition);
+  return isOtherTenant && common.partition != null
+    ? { ...common, plan: undefined, ...own }
+    : { ...common, ...own };
 }
 
 /** An event or a job has nobody to take an error, so it runs whatever `classify` does. */
@@ -62,7 +68,7 @@ function checked(plan: Plan, answer: unknown): CallOptions {
     Promise.resolve(options).catch(() => {});
     throw new BulkheadConfigError(
       `classify for ${labelOf(plan)} returned ${describeValue(options)}. ` +
-        'Return { partition, priority, weight, cost } synchronously; look things up in a guard.',
+        'Return options such as { partition, priority } synchronously; look things up in a guard.',
     );
   }
   try {

@@ -8,10 +8,11 @@ import { markBuiltOnFallback, markFallback } from './fallback-answers.js';
 import { withCallersErrors } from './hold-observable.js';
 import type { Invocation } from './invocation.js';
 
-/** Answers a call that was not admitted: with its fallback, or else by throwing. */
+/** Answers a call that was not admitted: with its fallback, or else by throwing. A late event is dropped. */
 export function fallBack(invocation: Invocation, refusal: Refusal): unknown {
   const { caller, plan } = invocation;
   caller?.onRefusal?.();
+  if (invocation.drops(refusal)) return caller?.onDrop?.();
   if (refusal.fallback === undefined) return invocation.callFallback(refusal);
   markFallback(caller && callKeyOf(caller.context(plan.type, plan.method.wrapper).getArgs()));
   const response = caller === undefined && currentJob() === undefined ? currentResponse() : undefined;

@@ -54,7 +54,7 @@ export function holdObservable(
       isWanted = false;
       // A handler's only value usually comes from a promise, which unsubscribing would not stop.
       if (caller === undefined || caller.isStream || last) drop();
-      else if (!permits.hasDeadline) timer = onceAbandoned(drop);
+      else if (!permits.hasTimeout) timer = onceAbandoned(drop);
     };
     const stopWatching = caller?.onLeave?.(leave);
     subscriber.add(leave);

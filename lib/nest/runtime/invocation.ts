@@ -1,13 +1,13 @@
 import type { ExecutionContext } from '@nestjs/common';
-import { currentContext, runInContext } from '../../core/extension.js';
+import { contextOf, currentContext, followInContext, runInContext } from '../../core/extension.js';
 import { either, type Cancellation } from '../../core/util/cancellation.js';
 import { HandlerContext } from '../handler-context.js';
 import type { Method } from '../reflection.js';
-import { isBulkheadError } from '../transports/errors.js';
+import { isBulkheadError, isPastDeadline } from '../transports/errors.js';
 import type { BulkheadError, Caller } from '../transports/transport.js';
 import { admit, type Refusal, type AdmitResult } from './admit.js';
 import { classify } from './classify.js';
-import { callerContext, fallbackContext, followInContext, withStreamsInContext } from './contexts.js';
+import { callerContext, withStreamsInContext } from './contexts.js';
 import type { Permits } from './permits.js';
 import type { Plan } from './plan.js';
 
@@ -15,6 +15,8 @@ import type { Plan } from './plan.js';
 export interface JobCall {
   /** It is refused as a request is, since its next turn will come. */
   readonly maySkip: boolean;
+  /** It handles an event, and is not a queue's job or a scheduled one. */
+  readonly isListener: boolean;
   onMethodStart(): void;
 }
 
@@ -48,8 +50,13 @@ export class Invocation {
     );
   }
 
+  /** An event that is past its deadline has nobody to take an error. */
+  drops({ error }: Refusal): boolean {
+    return isPastDeadline(error) && (this.caller?.isEvent ?? this.job?.isListener) === true;
+  }
+
   /** Returns what the fallback returns. With no fallback, throws. */
-  callFallback({ fallback, fallbackStatus, error, classified }: Refusal): unknown {
+  callFallback({ fallback, fallbackStatus, error, call }: Refusal): unknown {
     if (fallback === undefined && this.caller?.takesNoError) return undefined;
     if (fallback === undefined) throw this.forCaller(error);
     const { plan, instance, caller } = this;
@@ -61,10 +68,15 @@ export class Invocation {
     let answer: unknown;
     caller?.beforeFallback?.(error as BulkheadError, fallbackStatus);
     try {
-      const context = fallbackContext(classified);
-      const call = (): unknown => standIn.call(instance, ...args, error);
-      const isSubscribed = caller !== undefined || plan.returns === 'observable';
-      return (answer = isSubscribed ? followInContext(context, call) : runInContext(context, call));
+      // It has the tenant, the priority and the deadline of the call that it stands in for.
+      const context = contextOf(call!);
+      const work = (): unknown => standIn.call(instance, ...args, error);
+      const isFollowed =
+        caller !== undefined || plan.returns === 'observable' || call!.deadline !== undefined;
+      answer = isFollowed
+        ? followInContext(context, work, () => call!.deadline?.end())
+        : runInContext(context, work);
+      return answer;
     } finally {
       caller?.onFallback?.(error as BulkheadError, answer);
     }

@@ -5,8 +5,8 @@ import type { ActivePermit } from '../../core/extension.js';
 export class Permits {
   readonly all: ActivePermit[] = [];
 
-  get hasDeadline(): boolean {
-    return this.all.some((permit) => permit.hasDeadline);
+  get hasTimeout(): boolean {
+    return this.all.some((permit) => permit.hasTimeout);
   }
 
   get signal(): AbortSignal {
@@ -22,7 +22,7 @@ export class Permits {
   }
 
   onTimeout(listener: (error: BulkheadTimeoutException) => void): void {
-    for (const permit of this.all) if (permit.hasDeadline) permit.onTimeout(listener);
+    for (const permit of this.all) if (permit.hasTimeout) permit.onTimeout(listener);
   }
 
   release(): void {

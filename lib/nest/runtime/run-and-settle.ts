@@ -23,7 +23,7 @@ export function runAndSettle(invocation: Invocation, permits: Permits, settle: S
   }
   if (!isThenable(result)) return settle(invocation, permits, result);
   const ended = Promise.resolve(result).then((value) => settle(invocation, permits, value), fail);
-  return permits.hasDeadline ? withinDeadline(invocation, permits, ended) : ended;
+  return permits.hasTimeout ? withinTimeout(invocation, permits, ended) : ended;
 }
 
 /** Releases the permits, at once or when the response or stream in which the work goes on has ended. */
@@ -33,13 +33,13 @@ export function settleValue({ caller }: Invocation, permits: Permits, value: unk
   const continues =
     caller === undefined
       ? continuesInStream(value, release)
-      : caller.continuesIn?.(value, release, permits.hasDeadline);
+      : caller.continuesIn?.(value, release, permits.hasTimeout);
   if (continues) permits.onTimeout((error) => caller?.onTimeout?.(true, error));
   else release();
   return value;
 }
 
-function withinDeadline(invocation: Invocation, permits: Permits, ended: Promise<unknown>): Promise<unknown> {
+function withinTimeout(invocation: Invocation, permits: Permits, ended: Promise<unknown>): Promise<unknown> {
   return new Promise((resolve, reject) => {
     let returned = false;
     permits.onTimeout((error) => {

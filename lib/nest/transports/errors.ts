@@ -1,6 +1,6 @@
 import { HttpException } from '@nestjs/common';
-import { compartmentOfWaitTimeout } from '../../core/extension.js';
-import { isRejection, isTimeout } from '../../core/model/exceptions.js';
+import { compartmentOfTimeout } from '../../core/extension.js';
+import { isRejection, isTimeout, type BulkheadFullException } from '../../core/model/exceptions.js';
 import type { BulkheadError } from './transport.js';
 
 const IS_TRANSLATION = Symbol.for('nestjs-bulkhead.translation');
@@ -13,6 +13,13 @@ export function isBulkheadError(error: unknown): error is BulkheadError {
     (error.getResponse() as { code?: unknown } | null)?.code === INVALID_PARTITION
   );
 }
+
+export const isPastDeadline = (error: unknown): boolean =>
+  isRejection(error) && error.reason === 'deadline-exceeded';
+
+/** Whether the same call could be admitted later. */
+export const canRetry = ({ reason }: BulkheadFullException): boolean =>
+  reason !== 'too-large' && reason !== 'deadline-exceeded';
 
 export const codeOf = (error: BulkheadError): string => error.code ?? INVALID_PARTITION;
 
@@ -47,15 +54,16 @@ export function translation(cause: BulkheadError, create: () => Error): Error {
 /** The error of ours that `error` is, was translated from, or stands for. */
 export function bulkheadErrorIn(error: unknown): BulkheadError | undefined {
   const own = error instanceof Error && IS_TRANSLATION in error ? error.cause : error;
-  return isBulkheadError(own) ? own : waitTimeoutIn(error);
+  return isBulkheadError(own) ? own : timeoutIn(error);
 }
 
-/** A waiter rejects with its timeout signal's reason, which Nest would log and answer with a 500. */
-export function waitTimeoutIn(error: unknown): BulkheadError | undefined {
-  const compartment = compartmentOfWaitTimeout(error);
+/** The reason of a timeout signal or a deadline, which Nest would log and answer with a 500. */
+function timeoutIn(error: unknown): BulkheadError | undefined {
+  const compartment =
+    compartmentOfTimeout(error) ?? compartmentOfTimeout((error as Error | undefined)?.cause);
   if (compartment === undefined) return undefined;
   const details = { code: 'BULKHEAD_TIMEOUT', compartment } as const;
-  const message = `A call timed out while it waited for compartment '${compartment}'.`;
+  const message = `A call in compartment '${compartment}' ran out of time.`;
   const body = { statusCode: 504, error: 'Gateway Timeout', message, ...details };
   return Object.assign(new HttpException(body, 504, { cause: error }), details, { timeoutMs: 0 });
 }

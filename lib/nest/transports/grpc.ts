@@ -2,13 +2,15 @@ import type { EventEmitter } from 'node:events';
 import type { ExecutionContext } from '@nestjs/common';
 import type { Cancellation } from '../../core/util/cancellation.js';
 import { Disconnect, endingOn } from './disconnect.js';
-import { codeOf, detailsOf } from './errors.js';
+import { canRetry, codeOf, detailsOf, isPastDeadline } from './errors.js';
 import { RpcCaller, type RpcExceptionType } from './rpc-caller.js';
 import type { BulkheadError } from './transport.js';
 
+const DEADLINE_EXCEEDED = 4;
+
 const STATUSES: Record<string, number> = {
   BULKHEAD_FULL: 8, // RESOURCE_EXHAUSTED
-  BULKHEAD_TIMEOUT: 4, // DEADLINE_EXCEEDED
+  BULKHEAD_TIMEOUT: DEADLINE_EXCEEDED,
   BULKHEAD_INVALID_PARTITION: 3, // INVALID_ARGUMENT
 };
 
@@ -123,11 +125,16 @@ export class GrpcCaller extends RpcCaller {
     }
     if (error.code === 'BULKHEAD_FULL') {
       // gRPC's retry policies read only this one, where a negative value means never.
-      const pushbackMs = error.reason === 'too-large' ? -1 : Math.ceil(error.retryAfterMs);
+      const pushbackMs = canRetry(error) ? Math.ceil(error.retryAfterMs) : -1;
       metadata.set('grpc-retry-pushback-ms', String(pushbackMs));
     }
     const code = codeOf(error);
     const details = `${code}${error.code === 'BULKHEAD_FULL' ? ` (${error.reason})` : ''}: ${error.message}`;
-    return { code: STATUSES[code], message: details, details, metadata };
+    return {
+      code: isPastDeadline(error) ? DEADLINE_EXCEEDED : STATUSES[code],
+      message: details,
+      details,
+      metadata,
+    };
   }
 }

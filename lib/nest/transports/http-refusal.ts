@@ -1,6 +1,7 @@
 import type { ServerResponse } from 'node:http';
 import onHeaders from 'on-headers';
 import { forbidStoring } from '../runtime/fallback-answers.js';
+import { canRetry } from './errors.js';
 import { cut, hasEnded, rawOf, type Response } from './http-response.js';
 import type { BulkheadError } from './transport.js';
 
@@ -78,7 +79,11 @@ function setRefusalHeaders(raw: ServerResponse): void {
   const error = refused.get(raw)?.error;
   if (error === undefined) return;
   forbidStoring(raw);
-  const canRetry = error.code === 'BULKHEAD_FULL' && error.reason !== 'too-large';
-  if (canRetry && raw.statusCode >= 400 && !raw.hasHeader('retry-after'))
+  if (
+    error.code === 'BULKHEAD_FULL' &&
+    canRetry(error) &&
+    raw.statusCode >= 400 &&
+    !raw.hasHeader('retry-after')
+  )
     raw.setHeader('Retry-After', Math.max(1, Math.ceil(error.retryAfterMs / 1000)));
 }

@@ -62,8 +62,12 @@ export class MessageCaller extends RpcCaller {
   }
 
   onFallback(): void {
-    if (this.job !== undefined) this.job.usedFallback = true;
+    if (this.job !== undefined) this.job.needsAck = true;
     else if (!this.isEvent) this.delivery?.onRequestRefused();
+  }
+
+  onDrop(): void {
+    if (this.job !== undefined) this.job.needsAck = true;
   }
 
   onTimeout(): void {

@@ -31,6 +31,8 @@ export interface Caller {
   onStart?(): void;
   /** The handler will not run. A fallback may still stand in for it. */
   onRefusal?(): void;
+  /** It is an event past its deadline, and ends as if it had been handled. */
+  onDrop?(): void;
   /** For a transport on which Nest may not unsubscribe when the caller leaves. Returns the function that stops. */
   onLeave?(listener: () => void): () => void;
   /** A fallback is about to stand in for the handler. `status` is the decorator's `fallbackStatus`. */
@@ -38,7 +40,7 @@ export interface Caller {
   /** A fallback stands in for the handler, and has just returned `answer`. */
   onFallback?(error: BulkheadError, answer: unknown): void;
   /** The handler has produced `value`. If the work goes on in the answer, returns true and calls `done` at its end. */
-  continuesIn?(value: unknown, done: () => void, hasDeadline: boolean): boolean;
+  continuesIn?(value: unknown, done: () => void, hasTimeout: boolean): boolean;
   /** `maxCallDuration` has passed. `returned` says that an error can no longer be thrown at the caller. */
   onTimeout?(returned: boolean, error: BulkheadError): void;
   /** What to throw so that this caller understands. */

@@ -2,7 +2,14 @@ import { AsyncResource } from 'node:async_hooks';
 import { EventEmitter } from 'node:events';
 import type { CallOptions, Compartment, CompartmentOptions } from 'nestjs-bulkhead';
 import { describe, expect, test, vi } from 'vitest';
-import { certainRefusal, Job, refuseUnread, takePermit, watchServer } from '../../../lib/core/extension.js';
+import {
+  buildCall,
+  certainRefusal,
+  Job,
+  refuseUnread,
+  takePermit,
+  watchServer,
+} from '../../../lib/core/extension.js';
 import { eventsOf, useLog } from '../support.js';
 import { loop, useSimulatedLoop, type Traffic } from './simulated-loop.js';
 
@@ -240,7 +247,7 @@ test.each([0, 250])(
       if (reason !== undefined) throw refuseUnread(heavy, reason);
       await loop.sleep(20);
       loop.burn(10);
-      const permit = await takePermit(heavy, undefined, { isRequest: true });
+      const permit = await takePermit(heavy, buildCall(heavy.node, undefined, { isRequest: true }));
       permit.enclose(() => permit.release());
     };
     const flood = loop.offer(300, 6000, () =>

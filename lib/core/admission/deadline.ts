@@ -1,0 +1,84 @@
+import type { Cancellation } from '../util/cancellation.js';
+import { now } from '../util/clock.js';
+import { Timer } from '../util/timer.js';
+import type { Block } from '../limits/limit.js';
+import type { CompartmentNode } from './node.js';
+
+export const DEADLINE_EXCEEDED: Block = { reason: 'deadline-exceeded', refuses: true };
+
+/** The call's deadline, unless it is made where nothing is enforced. */
+export function enforcedDeadline(
+  node: CompartmentNode,
+  { deadline }: { deadline: Deadline | undefined },
+): Deadline | undefined {
+  return deadline && node.lineage.some(({ slots }) => slots.enforces) ? deadline : undefined;
+}
+
+/** The deadline that one call was given. The calls inside it share this object. */
+interface Due {
+  /** On the clock of `now`. Infinity once that call has ended in time. */
+  at: number;
+  hasEnded: boolean;
+  /** Made when it has passed. */
+  reason: Error | undefined;
+}
+
+/** The earliest of a call's own deadline and those of the calls around it. It aborts when that has passed. */
+export class Deadline implements Cancellation {
+  private constructor(
+    private readonly dues: readonly Due[],
+    private readonly own: Due | undefined,
+  ) {}
+
+  /** `given` is the call option. Undefined if there is no deadline at all. */
+  static of(given: Date | number | null | undefined, around: Deadline | undefined): Deadline | undefined {
+    if (given == null && around === undefined) return undefined;
+    const inherited = around?.dues.filter(({ hasEnded }) => !hasEnded) ?? [];
+    if (given == null || given === Infinity)
+      return inherited.length === 0 ? undefined : new Deadline(inherited, undefined);
+    const own = { at: now() + (Number(given) - Date.now()), hasEnded: false, reason: undefined };
+    return new Deadline([...inherited, own], own);
+  }
+
+  get aborted(): boolean {
+    return this.hasPassedBy(now());
+  }
+
+  /** The same error for every call that shares the deadline, so that each knows it as a cancel. */
+  get reason(): Error {
+    return (this.earliest.reason ??= new DOMException("The call's deadline has passed.", 'TimeoutError'));
+  }
+
+  onAbort(listener: () => void): () => void {
+    const timer: Timer = new Timer((time) => {
+      if (!this.hasPassedBy(time)) return arm();
+      void this.reason;
+      listener();
+    });
+    const arm = (): void => timer.fireBy(this.earliest.at);
+    arm();
+    return () => timer.stop();
+  }
+
+  /** The call has ended, so its deadline no longer binds the calls that it left behind. */
+  end(): void {
+    const { own } = this;
+    if (own === undefined || own.hasEnded) return;
+    own.hasEnded = true;
+    if (own.reason === undefined && now() < own.at) own.at = Infinity;
+  }
+
+  /** The same time, which stays whoever ends. */
+  copy(): Deadline {
+    return new Deadline([{ ...this.earliest }], undefined);
+  }
+
+  private get earliest(): Due {
+    return this.dues.reduce((earliest, due) => (due.at < earliest.at ? due : earliest));
+  }
+
+  private hasPassedBy(time: number): boolean {
+    const { at, reason } = this.earliest;
+    return reason !== undefined || time >= at;
+  }
+}
