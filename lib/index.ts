@@ -1,4 +1,5 @@
 export type { MapOptions } from './core/map.js';
+export type { RunAsOptions } from './core/admission/run-as.js';
 export { Compartment } from './core/compartment.js';
 export type { Fleet } from './core/fleet/fleet.js';
 export { BulkheadConfigError } from './core/model/config-error.js';
