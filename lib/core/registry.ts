@@ -104,6 +104,9 @@ export class BulkheadRegistry {
 
   /** Refuses new calls and waiters, and waits for running calls. It takes at most `shutdownTimeout`. */
   close(): Promise<void> {
-    return this.shutdown.close();
+    const { shutdown } = this;
+    const sending = this.fleet.pauses?.sending;
+    // A script may pause the fleet and close at once.
+    return sending ? shutdown.close().then(() => shutdown.within(sending)) : shutdown.close();
   }
 }

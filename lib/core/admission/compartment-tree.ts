@@ -20,6 +20,7 @@ export class CompartmentTree implements Hierarchy {
   readonly nodes = new Map<string, CompartmentNode>();
   readonly shadows = new Map<CompartmentNode, ShadowMode>();
   overlay: Overlay | undefined;
+  onDefined: (() => void) | undefined;
   /** Each compartment's settings without overrides. Those in force are in its node. */
   private readonly configured = new Map<string, Settings>();
   private readonly definitions = new Map<string, Definition>();
@@ -71,6 +72,7 @@ export class CompartmentTree implements Hierarchy {
         this.configured.set(name, settings);
         this.refresh(name);
       }
+      this.onDefined?.();
     });
   }
 

@@ -1,12 +1,12 @@
 import type { FleetConnection } from '../model/fleet-store.js';
 import type { FleetCompartmentStatus, FleetStatus, ProcessStatus } from '../model/fleet.js';
 import type { CompartmentStatus, PartitionUsage } from '../model/status.js';
+import { rankTenants } from '../stats/tenant-usage.js';
 import { withTimeout } from '../util/promises.js';
 import { unavailable } from './state-sync.js';
 
 /** Leaves time to add up the answers within half a second. */
 export const ANSWER_TIMEOUT_MS = 400;
-const TOP_PARTITIONS = 10;
 const BEST_TO_WORST: CompartmentStatus['state'][] = ['closed', 'available', 'saturated', 'circuit-open'];
 
 /** Asks every process, and adds up what those say that answer in time. It never rejects. */
@@ -67,9 +67,6 @@ function sum(statuses: CompartmentStatus[]): FleetCompartmentStatus {
   for (const status of statuses)
     for (const [reason, count] of Object.entries(status.rejectedBy))
       rejectedBy[reason] = (rejectedBy[reason] ?? 0) + count;
-  const tenants = sumTenants(statuses);
-  const top = (key: 'calls' | 'slotMs'): PartitionUsage[] =>
-    tenants.toSorted((a, b) => b[key] - a[key]).slice(0, TOP_PARTITIONS);
   return {
     processes: statuses.length,
     state: BEST_TO_WORST.findLast((state) => statuses.some((status) => status.state === state))!,
@@ -82,27 +79,12 @@ function sum(statuses: CompartmentStatus[]): FleetCompartmentStatus {
       cancelled: total(({ totals }) => totals.cancelled),
     },
     rejectedBy,
-    topPartitions: top('calls'),
-    topPartitionsByTime: top('slotMs'),
+    ...rankTenants(statuses.flatMap(tenantsOf)),
   };
 }
 
-function sumTenants(statuses: CompartmentStatus[]): PartitionUsage[] {
-  const tenants = new Map<string, PartitionUsage>();
-  for (const { topPartitions = [], topPartitionsByTime = [] } of statuses) {
-    const onlyByTime = topPartitionsByTime.filter(
-      ({ partition }) => !topPartitions.some((usage) => usage.partition === partition),
-    );
-    for (const usage of topPartitions.concat(onlyByTime)) {
-      const known = tenants.get(usage.partition);
-      if (known === undefined) {
-        tenants.set(usage.partition, { ...usage });
-        continue;
-      }
-      known.calls += usage.calls;
-      known.rejected += usage.rejected;
-      known.slotMs += usage.slotMs;
-    }
-  }
-  return [...tenants.values()];
+/** A tenant may be in both of a process's lists. */
+function tenantsOf({ topPartitions = [], topPartitionsByTime = [] }: CompartmentStatus): PartitionUsage[] {
+  const isListed = ({ partition }: PartitionUsage): boolean => topPartitions.some((usage) => usage.partition === partition);
+  return topPartitions.concat(topPartitionsByTime.filter((usage) => !isListed(usage)));
 }

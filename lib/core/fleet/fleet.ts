@@ -15,6 +15,7 @@ import { isLive, keyOf, type FleetState } from './fleet-state.js';
 import { ANSWER_TIMEOUT_MS, gatherStatus } from './fleet-status.js';
 import { LiveOverrides } from './live-overrides.js';
 import { MemoryFleetStore } from './memory-fleet-store.js';
+import { SharedPauses } from './shared-pauses.js';
 import { StateSync } from './state-sync.js';
 
 /** Often enough that a process which misses a message still follows within a second. */
@@ -41,6 +42,8 @@ export class Fleet {
   readonly processId = randomBytes(6).toString('hex');
   /** @internal */
   readonly reporter: Reporter;
+  /** @internal Undefined without a store. */
+  readonly pauses: SharedPauses | undefined;
   private readonly startedAt = Date.now();
   private readonly connection: FleetConnection;
   private readonly sync: StateSync;
@@ -70,7 +73,9 @@ export class Fleet {
     if (store === undefined) return;
     tree.context.record.start();
     this.reporter.start();
-    this.readTimer = setInterval(refresh, READ_EVERY_MS).unref();
+    const pauses = (this.pauses = new SharedPauses(tree, this.sync));
+    tree.onDefined = () => pauses.follow();
+    this.readTimer = setInterval(() => (pauses.send(), refresh()), READ_EVERY_MS).unref();
     refresh();
   }
 
@@ -167,6 +172,7 @@ export class Fleet {
       this.applied = state;
       this.nextExpiry = Math.min(...entries.map(({ expiresAt = Infinity }) => expiresAt));
       this.live.update(entries, time);
+      this.pauses?.follow();
     }
     clearTimeout(this.expiryTimer);
     if (this.nextExpiry === Infinity) return;
