@@ -4,6 +4,7 @@ import { parseChanges } from '../config/changes.js';
 import { didYouMean } from '../config/did-you-mean.js';
 import { checkOptions, resolveHierarchy, type Definition, type Hierarchy } from '../config/hierarchy.js';
 import { mergeSettings, toSettings, type PartialSettings, type Settings } from '../config/settings.js';
+import { ConfiguredLimits } from '../limits/configured-limits.js';
 import { describeOptions } from '../stats/change-record.js';
 import { CompartmentNode } from './node.js';
 import { RegistryContext } from './registry-context.js';
@@ -23,6 +24,8 @@ export class CompartmentTree implements Hierarchy {
   onDefined: (() => void) | undefined;
   /** Each compartment's settings without overrides. Those in force are in its node. */
   private readonly configured = new Map<string, Settings>();
+  private readonly overridden = new Set<string>();
+  private readonly configuredLimits = new ConfiguredLimits((name) => this.settingsOf(name)!);
   private readonly definitions = new Map<string, Definition>();
   private readonly shadowContext = new RegistryContext(true);
 
@@ -135,6 +138,9 @@ export class CompartmentTree implements Hierarchy {
     const node = this.nodes.get(name)!;
     const configured = this.settingsOf(name)!;
     const settings = this.overlay?.settingsOf(name, configured) ?? configured;
+    this.configuredLimits.forget();
+    if (settings === configured) this.overridden.delete(name);
+    else this.overridden.add(name);
     if (isResize || !isDeepStrictEqual(node.settings, settings)) this.change(node, settings, isResize);
   }
 
@@ -167,6 +173,10 @@ export class CompartmentTree implements Hierarchy {
     else if (!this.shadows.has(node)) this.shadows.set(node, new ShadowMode(node, this.shadowContext));
     const shadow = this.shadows.get(node);
     shadow?.configure(settings, parent);
+    this.configuredLimits.forget();
+    for (const each of shadow ? [node, shadow.node] : [node])
+      each.limits.withoutOverrides = () =>
+        this.overridden.size > 0 ? this.configuredLimits.of(each) : undefined;
     node.configure(settings, parent, shadow ?? parent?.shadow);
     for (const child of node.children) this.apply(child, child.settings);
   }

@@ -85,6 +85,7 @@ function sum(statuses: CompartmentStatus[]): FleetCompartmentStatus {
 
 /** A tenant may be in both of a process's lists. */
 function tenantsOf({ topPartitions = [], topPartitionsByTime = [] }: CompartmentStatus): PartitionUsage[] {
-  const isListed = ({ partition }: PartitionUsage): boolean => topPartitions.some((usage) => usage.partition === partition);
+  const isListed = ({ partition }: PartitionUsage): boolean =>
+    topPartitions.some((usage) => usage.partition === partition);
   return topPartitions.concat(topPartitionsByTime.filter((usage) => !isListed(usage)));
 }

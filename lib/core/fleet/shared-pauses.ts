@@ -45,7 +45,8 @@ export class SharedPauses {
     for (const entry of this.sync.state.entries.values()) {
       const { kind, compartment, version } = entry;
       const node = kind === 'pause' ? this.tree.nodes.get(compartment) : undefined;
-      if (!node || this.unsent.has(compartment) || this.followedVersions.get(compartment) === version) continue;
+      if (!node || this.unsent.has(compartment) || this.followedVersions.get(compartment) === version)
+        continue;
       this.followedVersions.set(compartment, version);
       // In one step, so that no waiter starts between the end of one pause and the next.
       this.tree.context.scheduler.run(() => this.followEntry(node, entry));

@@ -9,6 +9,8 @@ import { ParentSlots, Slots } from './slots.js';
 const FORCED_KIND = -2;
 const SLOTS_KIND = -1;
 
+export const TOO_LARGE: Block = { reason: 'too-large', refuses: true };
+
 /** One limit that a compartment's calls must pass. */
 export interface Check {
   readonly limit: Limit;
@@ -35,6 +37,8 @@ export class CompartmentLimits {
   parentSlots: ParentSlots | undefined;
   /** A test's refusal. It applies in every mode and before every other limit, from the next `configure` on. */
   forced: Limit | undefined;
+  /** The same limits without overrides, or undefined while there is none. */
+  withoutOverrides: () => CompartmentLimits | undefined = () => undefined;
   isFailure: Settings['isFailure'];
   /** What any of `checks` does, so that calls skip what none does. */
   uses = { tenants: false, outcomes: false, cost: false, remote: false, pause: false };
@@ -122,6 +126,18 @@ export class CompartmentLimits {
   canNeverFit(call: Call): boolean {
     if (call.weight > 1 && call.weight > this.maxWeight(call)) return true;
     return this.uses.cost && call.cost > this.lowest(call, (limit) => limit.maxCost?.(call));
+  }
+
+  /** For a call that can never fit as things stand: `TOO_LARGE`, or the limit that an override has made too small. */
+  sizeBlockOf(call: Call): Block | undefined {
+    if (!this.canNeverFit(call)) return undefined;
+    if (this.withoutOverrides()?.canNeverFit(call) ?? true) return TOO_LARGE;
+    const limits = this.checks.filter((check) => applies(check, call)).map(({ limit }) => limit);
+    const slots = limits.find((limit) => call.weight > (limit.maxWeight?.(call) ?? Infinity));
+    // Only the store checks a cluster limit.
+    if (slots) return slots.check(call) ?? { reason: slots.perTenant ? 'partition-full' : 'cluster-full' };
+    const quota = limits.find((limit) => call.cost > (limit.maxCost?.(call) ?? Infinity))!;
+    return { reason: quota.perTenant ? 'partition-quota-exhausted' : 'quota-exhausted' };
   }
 
   /** A limit that time alone will not lift within `ms`. */

@@ -34,7 +34,11 @@ export class ConfiguredLimits {
     const configured = this.settingsOf(name);
     const copy = new CompartmentLimits({ ...limits.host, cpu: undefined });
     // The hidden compartments of observe mode have no cluster limit.
-    copy.configure({ ...configured, cluster: settings.cluster && configured.cluster }, parent, limits.slots.enforces);
+    copy.configure(
+      { ...configured, cluster: settings.cluster && configured.cluster },
+      parent,
+      limits.slots.enforces,
+    );
     this.copies.set(level, copy);
     for (const child of children) this.copy(child, copy);
   }
