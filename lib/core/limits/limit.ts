@@ -73,10 +73,19 @@ export interface Limit<Hold = unknown> {
 
 /** One call's request to a store. */
 export interface RemoteAttempt {
-  /** Bounded in time, and never rejects. It gives the function that releases what it took, or the block. */
-  acquire(options: RemoteOptions): Promise<(() => void) | Block>;
+  /** What the call is refused as if its wait ends before the answer. */
+  readonly block: Block;
+  /** Bounded in time, and never rejects. */
+  acquire(options: RemoteOptions): Promise<Lease | Block>;
   /** Call it in the same step in which the call starts or gives its slots back. */
   end(): void;
+}
+
+/** What a store has granted one call. */
+export interface Lease {
+  readonly release: () => void;
+  /** As `Limit.addCost`. */
+  readonly addCost: (tokens: number) => void;
 }
 
 export interface RemoteOptions {
