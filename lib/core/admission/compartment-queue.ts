@@ -84,11 +84,15 @@ export class CompartmentQueue implements QueueHost<QueuedCall>, Dispatchable {
     this.queueAt(keyOf(waiter.call)).addInOrder(waiter, true);
   }
 
+  /** The waiter gets no turn until `putBack`. It still counts as waiting, and keeps its deadline. */
+  setAside(waiter: QueuedCall): void {
+    if (waiter.tenantQueue === undefined) return;
+    waiter.tenantQueue.owner.remove(waiter);
+    this.scheduler.dispatch(this);
+  }
+
   remove(waiter: QueuedCall): void {
-    if (waiter.tenantQueue !== undefined) {
-      waiter.tenantQueue.owner.remove(waiter);
-      this.scheduler.dispatch(this);
-    }
+    this.setAside(waiter);
     if (!this.waiters.has(waiter)) return;
     this.waiters.remove(waiter);
     this.count(waiter.call, -1);

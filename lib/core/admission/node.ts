@@ -19,7 +19,6 @@ import type { QueuedCall } from './waiter-set.js';
 import type { RegistryContext } from './registry-context.js';
 
 export const CLOSED: Block = { reason: 'closed', refuses: true };
-export const TOO_LARGE: Block = { reason: 'too-large', refuses: true };
 
 /** Observe mode: works out what enforcing would have done with a real call. */
 export interface Shadow {
@@ -140,8 +139,7 @@ export class CompartmentNode {
   /** What keeps a call from starting now. */
   blockOf(call: Call): Block | undefined {
     if (this.isClosedTo(call)) return CLOSED;
-    if (call.waiting !== 'job' && this.limits.canNeverFit(call)) return TOO_LARGE;
-    return this.queue.blockOf(call);
+    return (call.waiting === 'job' ? undefined : this.limits.sizeBlockOf(call)) ?? this.queue.blockOf(call);
   }
 
   /** A call that shares its whole slot is part of running work, which may finish during shutdown. */

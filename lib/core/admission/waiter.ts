@@ -1,5 +1,6 @@
 import { AsyncResource } from 'node:async_hooks';
 import { either, type Cancellation } from '../util/cancellation.js';
+import { TOO_LARGE } from '../limits/compartment-limits.js';
 import type { Block } from '../limits/limit.js';
 import { FULL, PARENT_FULL } from '../limits/slots.js';
 import { isBacklog } from '../model/call.js';
@@ -11,7 +12,7 @@ import type { NestedCall } from './call-context.js';
 import type { QueuedCall } from './waiter-set.js';
 import { DEADLINE_EXCEEDED, enforcedDeadline } from './deadline.js';
 import { deadlocksOf, type InnerWaiter } from './deadlocks.js';
-import { CLOSED, TOO_LARGE, type CompartmentNode } from './node.js';
+import { CLOSED, type CompartmentNode } from './node.js';
 import { takeRemoteLimits } from './remote.js';
 import { run, type Start } from './run.js';
 import { noteAbort } from './timeout-signals.js';
@@ -42,6 +43,8 @@ export class Waiter extends AsyncResource implements QueuedCall, InnerWaiter {
   private stopListening: (() => void) | undefined = undefined;
   /** The limit that it last asked a store for. */
   private askedFor: Block | undefined = undefined;
+  /** The limit that an override has made too small for it. Meanwhile it has no turn, and so holds back nobody. */
+  private keptOutBy: Block | undefined = undefined;
 
   constructor(
     readonly node: CompartmentNode,
@@ -111,9 +114,14 @@ export class Waiter extends AsyncResource implements QueuedCall, InnerWaiter {
 
   checkSize(): void {
     const { node, call, tenantQueue } = this;
-    if (call.waiting !== 'job') return node.limits.canNeverFit(call) ? this.refuse(TOO_LARGE) : undefined;
+    const block = call.waiting === 'job' ? undefined : node.limits.sizeBlockOf(call);
+    if (block === TOO_LARGE) return this.refuse(block);
     // One that is asking a store has taken its slots at its present weight.
-    if (tenantQueue !== undefined) this.call = cutToFit(node, call);
+    if (tenantQueue === undefined && this.keptOutBy === undefined) return;
+    if (call.waiting === 'job') this.call = cutToFit(node, call);
+    else if (block !== undefined) node.queue.setAside(this);
+    else if (tenantQueue === undefined) node.queue.putBack(this);
+    this.keptOutBy = block;
   }
 
   refuse(given?: Block, time = now()): void {
@@ -139,6 +147,7 @@ export class Waiter extends AsyncResource implements QueuedCall, InnerWaiter {
   }
 
   private get block(): Block {
+    if (this.keptOutBy !== undefined) return this.keptOutBy;
     // A waiter that is out of its tenant's queue is asking the store.
     return (this.tenantQueue === undefined ? this.askedFor : this.node.queue.blockOf(this.call)) ?? FULL;
   }
@@ -147,6 +156,8 @@ export class Waiter extends AsyncResource implements QueuedCall, InnerWaiter {
     const { node, call } = this;
     const { group } = call;
     node.queue.add(this, inOrder);
+    if (call.waiting !== 'job') this.checkSize();
+    if (this.tenantQueue === undefined) return;
     node.claimRoom(call, true);
     if (group === undefined || !isBacklog(call)) return;
     const block = node.lineage.at(-1)!.slots.active === 0 ? node.limits.blockOf(call) : undefined;
@@ -191,7 +202,7 @@ export class Waiter extends AsyncResource implements QueuedCall, InnerWaiter {
     const refusal = isOverdue ? block : node.queue.waiters.refusalOf(call, block);
     if (refusal !== undefined) return this.refuse(refusal, this.maxWaitMs > 0 ? now() : this.arrivedAt);
     this.enqueue(true);
-    this.checkSize();
+    if (call.waiting === 'job') this.checkSize();
   }
 
   private startSoon(permit: ActivePermit): void {
