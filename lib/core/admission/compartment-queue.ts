@@ -1,10 +1,14 @@
 import { asChecked, type Check, type CompartmentLimits } from '../limits/compartment-limits.js';
 import type { Block } from '../limits/limit.js';
 import { FULL, PARENT_FULL } from '../limits/slots.js';
-import { isBacklog, type Call } from '../model/call.js';
-import { FairQueue, type QueueHost } from '../queue/fair-queue.js';
+import { TenantSlots } from '../limits/tenant-slots.js';
+import { anyTenantHas, type TenantTable } from '../limits/tenant-table.js';
+import { isBacklog, PRIORITIES, type Call } from '../model/call.js';
+import { FairQueue, type QueueHost, type RotationKind, type TenantQueue } from '../queue/fair-queue.js';
 import { BACKLOG, INNER, keyOf, QUEUES_PER_LEVEL, REQUESTS } from '../queue/keys.js';
 import { policyFor, type QueuePolicy } from '../queue/policy.js';
+import { itemsOf } from '../queue/rotation.js';
+import { TenantTimers } from '../queue/tenant-timers.js';
 import type { Settings } from '../config/settings.js';
 import type { Saturation } from '../stats/saturation.js';
 import { now } from '../util/clock.js';
@@ -24,16 +28,30 @@ export class CompartmentQueue implements QueueHost<QueuedCall>, Dispatchable {
   waiting = 0;
   isScheduled = false;
   policy!: QueuePolicy;
+  rotationKind: RotationKind = 'equal';
+  share = 1;
+  /** It or an ancestor has `fairness: 'time'`, so its running calls must be reported to `hold`. */
+  countsTime = false;
+  /** Undefined without `partitions`. */
+  tenants: TenantTable | undefined;
   readonly reservingChildren = new Set<CompartmentQueue>();
   readonly waiters: WaiterSet;
   maxQueuedCalls = 0;
   private parent: CompartmentQueue | undefined;
+  private readonly children = new Set<CompartmentQueue>();
+  private readonly childrenWithShare = new Set<CompartmentQueue>();
+  private fairness: Settings['fairness'] = 'turns';
+  /** It or an ancestor gives tenants shares. */
+  private hasTenantShares = false;
   /** This queue, then each ancestor's. */
   private lineage: CompartmentQueue[] = [];
   /** By `keyOf`. */
   queues: (FairQueue<QueuedCall> | undefined)[] = [];
   /** For a limit that time lifts, such as a quota. */
   private readonly timer = new Timer(() => this.dispatchNow());
+  private readonly tenantTimers = new TenantTimers((time) =>
+    this.scheduler.run(() => this.wakeDueTenants(time)),
+  );
   /** Kept by the top of a hierarchy: the queues that are letting a tenant back in. */
   readonly waking = new Set<CompartmentQueue>();
   private backlogStartedLast = false;
@@ -47,10 +65,8 @@ export class CompartmentQueue implements QueueHost<QueuedCall>, Dispatchable {
   }
 
   configure(settings: Settings, parent: CompartmentQueue | undefined): void {
-    this.parent?.reservingChildren.delete(this);
-    if (settings.reservedCalls > 0) parent!.reservingChildren.add(this);
+    this.attachTo(parent, settings);
     this.maxQueuedCalls = settings.maxQueuedCalls;
-    this.parent = parent;
     const lineage = [this, ...(parent?.lineage ?? [])];
     // The queues are linked to those above. Ancestors change only while nothing waits.
     if (
@@ -60,7 +76,71 @@ export class CompartmentQueue implements QueueHost<QueuedCall>, Dispatchable {
       this.queues = [];
     this.lineage = lineage;
     this.policy = policyFor(settings, this.waiters);
+    this.tenants = this.limits.own.find((limit) => limit instanceof TenantSlots)?.table;
+    this.fairness = settings.fairness;
+    this.countsTime = settings.fairness === 'time' || parent?.countsTime === true;
+    this.hasTenantShares = anyTenantHas('share', this.tenants?.settings) || parent?.hasTenantShares === true;
+    this.updateRotations();
     for (const queue of this.queues) queue?.wakeAll();
+  }
+
+  private attachTo(parent: CompartmentQueue | undefined, { reservedCalls, share }: Settings): void {
+    const before = this.parent;
+    const hadShare = before?.childrenWithShare.delete(this);
+    before?.children.delete(this);
+    before?.reservingChildren.delete(this);
+    this.parent = parent;
+    this.share = share;
+    parent?.children.add(this);
+    if (reservedCalls > 0) parent!.reservingChildren.add(this);
+    if (share !== 1) parent?.childrenWithShare.add(this);
+    if (hadShare) before!.updateRotations();
+    if (share !== 1) parent?.updateRotations();
+  }
+
+  private updateRotations(): void {
+    const hasShares = this.hasTenantShares || this.childrenWithShare.size > 0;
+    this.rotationKind = this.fairness === 'time' ? 'time' : hasShares ? 'weighted' : 'equal';
+    for (const queue of this.queues) queue?.updateRotations();
+  }
+
+  /** From the nearest compartment on the way up that gives the tenant one. */
+  shareOf(partition: string | undefined): number {
+    if (!this.hasTenantShares) return 1;
+    return (
+      this.tenants?.limitsOf({ partition, plan: undefined }).share ?? this.parent?.shareOf(partition) ?? 1
+    );
+  }
+
+  /** With `countsTime`, for a call that has just taken its limits. Call the result when it gives them back. */
+  hold(call: Call): (() => void) | undefined {
+    if (call.sharedLevels > this.depth) return undefined;
+    return this.queueAt(keyOf(call)).hold(call, { id: call.partition, share: this.shareOf(call.partition) });
+  }
+
+  /** The tenant has other limits now. */
+  reviewTenant(partition: string | undefined): void {
+    for (const waiters of this.queuesOf(partition)) waiters.owner.updateShare(waiters);
+    for (const waiter of this.waitersOf(partition)) waiter.checkSize();
+    this.wakeTenant(partition);
+  }
+
+  /** Refuses the tenant's waiters that need this compartment, except for jobs. */
+  refuseTenant(partition: string | undefined, block: Block): void {
+    for (const waiter of this.waitersOf(partition)) if (waiter.call.waiting !== 'job') waiter.refuse(block);
+  }
+
+  private waitersOf(partition: string | undefined): QueuedCall[] {
+    return this.queuesOf(partition).flatMap(itemsOf);
+  }
+
+  /** The tenant's queues, here and below, that need the compartment at `depth`. */
+  private queuesOf(partition: string | undefined, depth = this.depth): TenantQueue<QueuedCall>[] {
+    if (this.waiting === 0) return [];
+    return this.queues
+      .slice(0, (depth + 1) * QUEUES_PER_LEVEL)
+      .flatMap((queue) => PRIORITIES.flatMap((_, priority) => queue?.waitersOf(partition, priority) ?? []))
+      .concat([...this.children].flatMap((child) => child.queuesOf(partition, depth)));
   }
 
   /** `inOrder` is for a waiter that was asking a store while later ones joined. */
@@ -70,7 +150,7 @@ export class CompartmentQueue implements QueueHost<QueuedCall>, Dispatchable {
     this.count(call, 1);
     if (inOrder) this.queueAt(keyOf(call)).addInOrder(waiter, false);
     else this.queueAt(keyOf(call)).add(waiter);
-    if (this.isFull) this.saturation.noteWaiters(true);
+    if (this.isFull) this.updateSaturation();
     else this.scheduler.dispatch(this);
   }
 
@@ -144,13 +224,20 @@ export class CompartmentQueue implements QueueHost<QueuedCall>, Dispatchable {
     // An adaptive queue changes its order by the clock, which can also give the turn to a waiter that fits.
     const hasFittingTurn =
       this.parent === undefined && !this.isFull && this.queues[REQUESTS]?.offer() !== undefined;
-    if (this.timer.isOverdue || hasFittingTurn) this.dispatchNow();
+    if (this.timer.isOverdue || this.tenantTimers.isOverdue || hasFittingTurn) this.dispatchNow();
     for (const limit of this.limits.own) limit.catchUp?.();
     this.parent?.catchUp();
   }
 
   dispatchNow(): void {
-    this.scheduler.run(() => this.scheduler.dispatch(this));
+    this.scheduler.run(() => {
+      for (const level of this.lineage) level.wakeDueTenants(now());
+      this.scheduler.dispatch(this);
+    });
+  }
+
+  private wakeDueTenants(time: number): void {
+    for (const partition of this.tenantTimers.takeDue(time)) this.wakeTenant(partition);
   }
 
   /** Starts every waiter that a change here has made room for. Only the scheduler calls it. */
@@ -173,19 +260,21 @@ export class CompartmentQueue implements QueueHost<QueuedCall>, Dispatchable {
     this.scheduler.dispatch(this);
   }
 
-  /** A waiter that only its own tenant's limit blocks leaves room for everybody else. */
+  /** A waiter that its own tenant's limit blocks could not use more capacity. */
   updateSaturation(): void {
     if (this.waiters.size === 0) return;
+    if (this.limits.isPaused) return this.saturation.noteWaiters(false);
     const hasTurn = (queue: FairQueue<QueuedCall> | undefined): boolean => queue?.turn() !== undefined;
     const { uses, host } = this.limits;
     const isPaced = host.cpu?.pace !== undefined;
-    this.saturation.noteWaiters(!uses.tenants || this.isFull || isPaced || this.queues.some(hasTurn));
+    this.saturation.noteWaiters(!uses.tenants || isPaced || this.queues.some(hasTurn));
   }
 
   /** Tells the limits when the last waiter has gone. */
   noteIfEmpty(): void {
     if (this.waiting > 0) return;
     this.timer.stop();
+    this.tenantTimers.clear();
     for (const limit of this.limits.own) limit.onQueueEmpty?.();
   }
 
@@ -206,8 +295,19 @@ export class CompartmentQueue implements QueueHost<QueuedCall>, Dispatchable {
     return this.limits.slots.isFull;
   }
 
+  /** It also sets the timer for a block that time will end. */
   blocksTenant(call: Call): boolean {
-    return this.limits.tenantBlockOf(call) !== undefined;
+    const { limits } = this;
+    if (limits.tenantBlockOf(call) === undefined) return false;
+    let ms = 0;
+    for (const check of limits.checks) {
+      const { limit, owner } = check;
+      // Pacing wakes its own flows, the lightest first.
+      if (owner === limits && limit.perTenant && !limit.perFlow)
+        ms = Math.max(ms, limit.msUntilRoom?.(asChecked(check, call)) ?? 0);
+    }
+    if (ms > 0) this.tenantTimers.fireBy(call.partition, now() + ms);
+    return true;
   }
 
   fitsAt(depth: number, call: Call): boolean {

@@ -1,5 +1,6 @@
-import type { CompartmentLimits } from '../limits/compartment-limits.js';
+import { applies, type CompartmentLimits } from '../limits/compartment-limits.js';
 import type { Block } from '../limits/limit.js';
+import { TenantQuota } from '../limits/tenant-quota.js';
 import { PARTITION_FULL } from '../limits/tenant-slots.js';
 import { isBacklog, LOW, type Call } from '../model/call.js';
 import { Backlog, MAX_BACKLOG } from '../queue/backlog.js';
@@ -65,11 +66,12 @@ export class WaiterSet {
     if (refusal !== undefined || call.waiting === 'item') return refusal;
     const tooLong =
       call.waiting !== 'job' &&
-      limits.uses.cost &&
+      (limits.uses.cost || limits.uses.pause) &&
       limits.blockOutlasting(this.owner.policy.maxWaitMs(call), call);
     if (tooLong) return tooLong;
     const room = this.roomFor(call);
-    return room === 'share-full' ? PARTITION_FULL : room === 'full' ? block : undefined;
+    if (room === 'share-full') return block.reason.startsWith('partition-') ? block : PARTITION_FULL;
+    return room === 'full' ? block : undefined;
   }
 
   /** For a waiter that `refusalOf` let through. */
@@ -93,9 +95,22 @@ export class WaiterSet {
       return this.backlog.size < MAX_BACKLOG ? 'free' : (this.newestOfHeaviest(call) ?? 'full');
     const { limits, deadlines } = this;
     const { maxQueuedCalls } = this.owner;
-    const share = limits.uses.tenants ? limits.queueShare(call, maxQueuedCalls) : 'open';
+    const share = limits.uses.tenants ? this.shareOfQueue(call) : 'open';
     if (share !== 'open') return this.newestOfTenantBelow(call) ?? (share === 'full' ? 'share-full' : 'full');
     return deadlines.size < maxQueuedCalls ? 'free' : (deadlines.newestBelow(call.priorityIndex) ?? 'full');
+  }
+
+  private shareOfQueue(call: Call): 'open' | 'full' | 'none' {
+    const { limits } = this;
+    const { maxQueuedCalls } = this.owner;
+    const free = maxQueuedCalls - this.deadlines.size;
+    const isCrowding =
+      limits.uses.cost &&
+      limits.checks.some(
+        (check) =>
+          check.limit instanceof TenantQuota && applies(check, call) && check.limit.crowdsQueue(call, free),
+      );
+    return isCrowding ? 'full' : limits.queueShare(call, maxQueuedCalls);
   }
 
   /** The same tenant's newest waiter of the lowest priority below that of `call`. */

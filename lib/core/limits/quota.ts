@@ -12,11 +12,28 @@ export const quotaKind: LimitKind = {
   create: (settings) => new Quota(settings),
 };
 
+/** What the waiters for one bucket will spend. */
+export class Demand {
+  waiters = 0;
+  private readonly byPriority = [0, 0, 0];
+
+  count({ cost, priorityIndex }: Call, change: 1 | -1): void {
+    this.waiters += change;
+    this.byPriority[priorityIndex]! += cost * change;
+    // Clears what rounding has left.
+    if (this.waiters === 0) this.byPriority.fill(0);
+  }
+
+  /** The call's own cost, and that of the waiters that it would have to let go first. */
+  upTo({ cost, priorityIndex }: Call): number {
+    return this.byPriority.slice(0, priorityIndex + 1).reduce((sum, waiting) => sum + waiting, cost);
+  }
+}
+
 /** `quota`: one bucket for all of a compartment's calls. */
 class Quota implements Limit {
   private readonly bucket: TokenBucket;
-  /** What the waiters of each priority will spend. */
-  private readonly demand = [0, 0, 0];
+  private readonly demand = new Demand();
 
   constructor({ quota }: Settings) {
     this.bucket = new TokenBucket(quota!);
@@ -46,20 +63,12 @@ class Quota implements Limit {
     return this.bucket.msUntilRoom(cost);
   }
 
-  /** Counts the waiters that the call would have to let go first. */
-  retryAfterMs({ cost, priorityIndex }: Call): number {
-    return this.bucket.msUntil(
-      this.demand.slice(0, priorityIndex + 1).reduce((sum, waiting) => sum + waiting, cost),
-    );
+  retryAfterMs(call: Call): number {
+    return this.bucket.msUntil(this.demand.upTo(call));
   }
 
   countWaiter(call: Call, change: 1 | -1): void {
-    if (!isBacklog(call)) this.demand[call.priorityIndex]! += call.cost * change;
-  }
-
-  /** Clears what rounding has left. */
-  onQueueEmpty(): void {
-    this.demand.fill(0);
+    if (!isBacklog(call)) this.demand.count(call, change);
   }
 
   report(status: CompartmentStatus): void {

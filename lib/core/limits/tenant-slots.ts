@@ -1,18 +1,12 @@
 import type { Call } from '../model/call.js';
-import type { PartitionSettings, Settings } from '../config/settings.js';
-import type { CompartmentStatus, BusyPartition, StatusOptions } from '../model/status.js';
+import type { Settings } from '../config/settings.js';
+import type { BusyPartition, CompartmentStatus, PartitionStatus, StatusOptions } from '../model/status.js';
 import type { Block, Limit, LimitHost, LimitKind } from './limit.js';
+import { TenantTable, tenantTables } from './tenant-table.js';
 
 export const PARTITION_FULL: Block = { reason: 'partition-full' };
 
 const BUSIEST_SHOWN = 5;
-
-interface Usage {
-  active: number;
-  queued: number;
-  /** The waiters that count toward its share of the queue. */
-  bounded: number;
-}
 
 export const tenantSlotsKind: LimitKind = {
   reasons: ['partition-full'],
@@ -20,57 +14,52 @@ export const tenantSlotsKind: LimitKind = {
   create: (settings, host) => new TenantSlots(settings, host),
 };
 
-/** `partitions`: what each tenant may hold of one compartment. A tenant with nothing running or waiting has no entry. */
-class TenantSlots implements Limit {
+/** `partitions`: what each tenant may hold of one compartment's slots and queue. */
+export class TenantSlots implements Limit {
   readonly perTenant = true;
-  private readonly usage = new Map<string | undefined, Usage>();
-  private settings!: PartitionSettings;
-  private allSlots = 0;
+  readonly table: TenantTable;
 
   constructor(
-    settings: Settings,
+    private settings: Settings,
     private readonly host: LimitHost,
   ) {
-    this.configure(settings);
+    this.table = new TenantTable(settings.partitions!);
+    tenantTables.set(host, this.table);
   }
 
-  configure({ partitions, maxConcurrentCalls }: Settings): void {
-    this.settings = partitions!;
-    this.allSlots = maxConcurrentCalls;
+  configure(settings: Settings): void {
+    this.settings = settings;
+    this.table.configure(settings.partitions!);
   }
 
-  check({ partition, weight }: Call): Block | undefined {
-    const active = this.usage.get(partition)?.active ?? 0;
-    return active + weight <= this.limitOf(partition) ? undefined : PARTITION_FULL;
+  check(call: Call): Block | undefined {
+    const tenant = this.table.get(call.partition);
+    const { maxConcurrentCalls = Infinity } = tenant?.limits ?? this.table.limitsOf(call);
+    return (tenant?.active ?? 0) + call.weight <= maxConcurrentCalls ? undefined : PARTITION_FULL;
   }
 
-  take({ partition, weight }: Call): void {
-    const usage = this.usageOf(partition);
-    usage.active += weight;
-    if (usage.queued > 0) this.host.wakeTenant(partition);
+  take(call: Call): void {
+    this.countSlots(call, call.weight);
   }
 
-  release({ partition, weight }: Call): void {
-    const usage = this.usageOf(partition);
-    usage.active -= weight;
-    if (usage.queued > 0) this.host.wakeTenant(partition);
-    else if (usage.active === 0) this.usage.delete(partition);
+  release(call: Call): void {
+    this.countSlots(call, -call.weight);
   }
 
-  maxWeight({ partition }: Call): number {
-    return this.limitOf(partition) || Infinity;
+  maxWeight(call: Call): number {
+    return this.table.limitsOf(call).maxConcurrentCalls || Infinity;
   }
 
-  countWaiter({ partition, waiting }: Call, change: 1 | -1): void {
-    const usage = this.usageOf(partition);
-    usage.queued += change;
-    if (waiting === 'bounded') usage.bounded += change;
-    if (usage.active === 0 && usage.queued === 0) this.usage.delete(partition);
+  countWaiter(call: Call, change: 1 | -1): void {
+    const tenant = this.table.open(call);
+    tenant.queued += change;
+    if (call.waiting === 'bounded') tenant.bounded += change;
+    this.table.close(tenant);
   }
 
-  queueShare({ partition }: Call, maxQueuedCalls: number): 'open' | 'full' | 'none' {
-    const waiters = this.usage.get(partition)?.bounded ?? 0;
-    if (waiters < this.queueLimitOf(partition, maxQueuedCalls)) return 'open';
+  queueShare(call: Call, maxQueuedCalls: number): 'open' | 'full' | 'none' {
+    const waiters = this.table.get(call.partition)?.bounded ?? 0;
+    if (waiters < this.queueLimitOf(call, maxQueuedCalls)) return 'open';
     return waiters > 0 ? 'full' : 'none';
   }
 
@@ -78,32 +67,34 @@ class TenantSlots implements Limit {
     if (!partitions) return;
     const load = ({ active, queued }: { active: number; queued: number }): number => active + queued;
     const busiest: BusyPartition[] = (status.partitions = []);
-    for (const [key, usage] of this.usage) {
-      if (busiest.length === BUSIEST_SHOWN && load(usage) <= load(busiest.at(-1)!)) continue;
-      busiest.push({ partition: key ?? null, active: usage.active, queued: usage.queued });
+    for (let tenant = this.table.busy.first; tenant !== undefined; tenant = tenant.next) {
+      if (busiest.length === BUSIEST_SHOWN && load(tenant) <= load(busiest.at(-1)!)) continue;
+      busiest.push({ partition: tenant.partition ?? null, active: tenant.active, queued: tenant.queued });
       busiest.sort((a, b) => load(b) - load(a)).splice(BUSIEST_SHOWN);
     }
   }
 
-  private usageOf(key: string | undefined): Usage {
-    let usage = this.usage.get(key);
-    if (usage === undefined) this.usage.set(key, (usage = { active: 0, queued: 0, bounded: 0 }));
-    return usage;
+  reportTenant(partition: string, status: PartitionStatus): void {
+    const { active = 0, queued = 0, plan } = this.table.get(partition) ?? {};
+    const { maxConcurrentCalls, maxQueuedCalls, share = 1 } = this.table.limitsOf({ partition, plan });
+    Object.assign(status, { active, queued, share });
+    if (plan !== undefined) status.plan = plan;
+    if (maxConcurrentCalls !== undefined) status.maxConcurrentCalls = maxConcurrentCalls;
+    if (maxQueuedCalls !== undefined) status.maxQueuedCalls = maxQueuedCalls;
   }
 
-  private limitOf(key: string | undefined): number {
-    return (
-      this.settings.overrides?.get(key!)?.maxConcurrentCalls ?? this.settings.maxConcurrentCalls ?? Infinity
-    );
+  private countSlots(call: Call, slots: number): void {
+    const tenant = this.table.open(call);
+    tenant.active += slots;
+    if (tenant.queued > 0) this.host.wakeTenant(call.partition);
+    else this.table.close(tenant);
   }
 
-  private queueLimitOf(key: string | undefined, maxQueuedCalls: number): number {
-    const explicit = this.settings.overrides?.get(key!)?.maxQueuedCalls ?? this.settings.maxQueuedCalls;
+  private queueLimitOf(call: Call, maxQueuedCalls: number): number {
+    const { maxConcurrentCalls: slots = Infinity, maxQueuedCalls: explicit } = this.table.limitsOf(call);
+    const allSlots = this.settings.maxConcurrentCalls;
     if (explicit !== undefined) return explicit;
-    const limit = this.limitOf(key);
-    if (limit === 0) return 0;
-    return limit >= this.allSlots
-      ? Infinity
-      : Math.max(1, Math.floor((maxQueuedCalls * limit) / this.allSlots));
+    if (slots === 0) return 0;
+    return slots >= allSlots ? Infinity : Math.max(1, Math.floor((maxQueuedCalls * slots) / allSlots));
   }
 }

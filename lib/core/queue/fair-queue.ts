@@ -1,7 +1,17 @@
 import { PRIORITIES, type Call } from '../model/call.js';
 import { List, type Linked } from '../util/list.js';
 import { ParkedTenants } from './parked-tenants.js';
-import type { QueuePolicy, Rotation } from './policy.js';
+import type { QueuePolicy } from './policy.js';
+import { RoundRobin, WeightedTurns, type Competitor, type Rotation } from './rotation.js';
+import { SlotTime } from './slot-time.js';
+
+export type RotationKind = 'equal' | 'weighted' | 'time';
+
+const ROTATIONS: Record<RotationKind, new <Flow extends Linked<Flow> & Competitor>() => Rotation<Flow>> = {
+  equal: RoundRobin,
+  weighted: WeightedTurns,
+  time: SlotTime,
+};
 
 const ANY_TENANT = { partition: Symbol('any tenant') };
 
@@ -20,10 +30,14 @@ export interface Queued<Self extends Queued<Self>> extends Linked<Self> {
 export interface QueueHost<Waiter extends Queued<Waiter>> {
   readonly depth: number;
   readonly policy: QueuePolicy;
+  readonly rotationKind: RotationKind;
+  /** Its own, against its siblings. */
+  readonly share: number;
   readonly hasTenantLimits: boolean;
   /** No call at all could get a slot here. */
   readonly isFull: boolean;
   readonly reservingChildren: ReadonlySet<QueueHost<Waiter>>;
+  shareOf(partition: string | undefined): number;
   /** Whether a limit of the call's tenant in this compartment blocks it. */
   blocksTenant(call: Call): boolean;
   /** Whether a waiter of this compartment fits the shared limits of the one at `depth`: itself or an ancestor. */
@@ -33,7 +47,7 @@ export interface QueueHost<Waiter extends Queued<Waiter>> {
 }
 
 /** Takes turns in a queue: a tenant's waiters, or a child compartment's. */
-interface Flow<Waiter> extends Linked<Flow<Waiter>> {
+interface Flow<Waiter> extends Linked<Flow<Waiter>>, Competitor {
   /** The waiter that it would start now, if any. */
   offer(): Waiter | undefined;
 }
@@ -50,6 +64,14 @@ export class TenantQueue<Waiter extends Queued<Waiter>> extends List<Waiter> imp
     readonly priorityIndex: number,
   ) {
     super();
+  }
+
+  get id(): unknown {
+    return this.partition;
+  }
+
+  get share(): number {
+    return this.owner.host.shareOf(this.partition);
   }
 
   get head(): Waiter {
@@ -88,6 +110,14 @@ class ChildEntry<Waiter extends Queued<Waiter>> implements Flow<Waiter> {
     private readonly priorityIndex: number,
   ) {}
 
+  get id(): unknown {
+    return this;
+  }
+
+  get share(): number {
+    return this.child.host.share;
+  }
+
   offer(): Waiter | undefined {
     const waiter = this.child.offer();
     return waiter?.call.priorityIndex === this.priorityIndex ? waiter : undefined;
@@ -97,12 +127,12 @@ class ChildEntry<Waiter extends Queued<Waiter>> implements Flow<Waiter> {
 /**
  * Decides whose turn it is in one compartment: by priority, then in rotation over tenants and children.
  * A flow with nothing to offer leaves the rotation, and rejoins when one of its own limits changes.
- * That keeps a turn O(1) however many tenants are blocked.
+ * That keeps a turn cheap however many tenants are blocked.
  */
 export class FairQueue<Waiter extends Queued<Waiter>> {
   /** Queues, here and below, that a tenant's limit of this compartment blocks. */
   readonly parked = new ParkedTenants<TenantQueue<Waiter>>();
-  private readonly rotations: Rotation<Flow<Waiter>>[];
+  private rotations: Rotation<Flow<Waiter>>[];
   private readonly tenants = PRIORITIES.map(() => new Map<string | undefined, TenantQueue<Waiter>>());
   private readonly entries: Flow<Waiter>[] = PRIORITIES.map((_, index) => new ChildEntry(this, index));
   /** Queues below, by the tenant whose waiter holds them up there. See `watchTenant`. */
@@ -115,7 +145,37 @@ export class FairQueue<Waiter extends Queued<Waiter>> {
     readonly key: number,
     readonly parent: FairQueue<Waiter> | undefined,
   ) {
-    this.rotations = PRIORITIES.map(() => host.policy.rotation());
+    this.rotations = PRIORITIES.map(() => new ROTATIONS[host.rotationKind]<Flow<Waiter>>());
+  }
+
+  /** After a change of `fairness`, or of any share. */
+  updateRotations(): void {
+    const Wanted = ROTATIONS[this.host.rotationKind];
+    this.rotations = this.rotations.map((before) => {
+      if (before.constructor === Wanted) {
+        if (before.updateShare) for (const flow of before.all()) before.updateShare(flow);
+        return before;
+      }
+      const rotation = new Wanted<Flow<Waiter>>();
+      for (const flow of before.all()) {
+        before.remove(flow);
+        rotation.add(flow, false);
+      }
+      return rotation;
+    });
+  }
+
+  /** After a change of one tenant's share. */
+  updateShare(waiters: TenantQueue<Waiter>): void {
+    const rotation = this.rotations[waiters.priorityIndex]!;
+    if (rotation.has(waiters)) rotation.updateShare?.(waiters);
+  }
+
+  /** Charges a running call's time to `owner`, and to its compartment at every level, until the result is called. */
+  hold(call: Call, owner: Competitor): (() => void) | undefined {
+    const own = this.rotations[call.priorityIndex]!.hold?.(owner, call.weight);
+    const above = this.parent?.hold(call, this.entries[call.priorityIndex]!);
+    return own && above ? () => (own(), above()) : (own ?? above);
   }
 
   waitersOf(partition: string | undefined, priorityIndex: number): TenantQueue<Waiter> | undefined {
@@ -158,7 +218,7 @@ export class FairQueue<Waiter extends Queued<Waiter>> {
   /** The waiter has had its turn, which counts against its tenant, and against its compartment at every level. */
   serve(waiter: Waiter): void {
     const { call } = waiter;
-    this.rotations[call.priorityIndex]!.charge(waiter.tenantQueue!, call);
+    this.rotations[call.priorityIndex]!.charge(waiter.tenantQueue!);
     this.chargeParents(call);
     this.remove(waiter);
   }
@@ -270,7 +330,7 @@ export class FairQueue<Waiter extends Queued<Waiter>> {
   }
 
   private chargeParents(call: Call): void {
-    this.parent?.rotations[call.priorityIndex]!.charge(this.entries[call.priorityIndex]!, call);
+    this.parent?.rotations[call.priorityIndex]!.charge(this.entries[call.priorityIndex]!);
     this.parent?.chargeParents(call);
   }
 

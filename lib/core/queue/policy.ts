@@ -1,20 +1,7 @@
 import { isBacklog, type Call } from '../model/call.js';
 import type { Settings } from '../config/settings.js';
 import { now } from '../util/clock.js';
-import { List, type Linked } from '../util/list.js';
-
-/** Whoever takes turns in a queue: a tenant, or a child compartment. */
-export interface Rotation<Flow> {
-  /** Whose turn it is. */
-  readonly first: Flow | undefined;
-  has(flow: Flow): boolean;
-  /** Behind the others, or with `keepsTurn` ahead of them. */
-  add(flow: Flow, keepsTurn: boolean): void;
-  /** Does nothing if the flow is not in the rotation. */
-  remove(flow: Flow): void;
-  /** One of the flow's calls is starting. */
-  charge(flow: Flow, call: Call): void;
-}
+import type { List, Linked } from '../util/list.js';
 
 interface Arrival {
   readonly call: Call;
@@ -29,19 +16,6 @@ export interface QueuePolicy {
   next<Waiter extends Linked<Waiter> & Arrival>(waiters: List<Waiter>): Waiter;
   /** How long a call that has a deadline may wait. */
   maxWaitMs(call: Call): number;
-  rotation<Flow extends Linked<Flow>>(): Rotation<Flow>;
-}
-
-class RoundRobin<Flow extends Linked<Flow>> extends List<Flow> implements Rotation<Flow> {
-  add(flow: Flow, keepsTurn: boolean): void {
-    this.insertBefore(keepsTurn ? this.first : undefined, flow);
-  }
-
-  charge(flow: Flow): void {
-    if (this.last === flow) return;
-    this.remove(flow);
-    this.push(flow);
-  }
 }
 
 /** `'adaptive'`: in a queue that stands, the oldest waiter is about to give up, and the newest can still be served fast. */
@@ -60,7 +34,7 @@ function newestIfStanding<Waiter extends Linked<Waiter> & Arrival>(
 
 const keepsOrder = ({ call }: Arrival): boolean => call.keepsOrder || isBacklog(call);
 
-/** Flows take turns, and each one's waiters start as `queueOrder` says. */
+/** Each tenant's waiters start as `queueOrder` says. */
 export function policyFor(
   { maxWaitDuration, queueOrder }: Settings,
   queue: { readonly lastEmptyAt: number },
@@ -71,6 +45,5 @@ export function policyFor(
         ? (waiters) => waiters.first!
         : (waiters) => newestIfStanding(waiters, queue.lastEmptyAt),
     maxWaitMs: () => maxWaitDuration,
-    rotation: () => new RoundRobin(),
   };
 }

@@ -1,0 +1,163 @@
+import { now } from '../util/clock.js';
+import { Ranking, type Ranked } from '../util/ranking.js';
+import type { Competitor, Rotation } from './rotation.js';
+
+/** What is left of an earlier call's part in the typical duration, each time a call ends. */
+const DECAY = 255 / 256;
+/** The most that a flow keeps of what it is owed when its own limit makes it miss a turn, in typical calls. */
+const MAX_CREDIT_CALLS = 2;
+
+const MAX_UNSWEPT = 1000;
+
+interface Account<Flow> extends Ranked {
+  readonly id: unknown;
+  /** Set while it is in the rotation. */
+  flow: Flow | undefined;
+  share: number;
+  slots: number;
+  /** Slot time divided by share, up to `countedAt`. */
+  used: number;
+  countedAt: number;
+}
+
+/**
+ * `fairness: 'time'`: the flow that has used the least slot time for its share goes next. A running call counts for as
+ * long as it has run, and for one typical call more. So a flow that holds many slots gives way before they have cost
+ * it anything, and no estimate of its own calls can be wrong.
+ */
+export class SlotTime<Flow extends Competitor> implements Rotation<Flow> {
+  private readonly accounts = new Map<unknown, Account<Flow>>();
+  /** The ranks are lower bounds, since running calls raise them. `first` corrects those that it meets. */
+  private readonly waiting = new Ranking<Account<Flow>>();
+  /** Accounts with no call, by what they have used. Each is kept until the others have caught up with it. */
+  private readonly idle = new Ranking<Account<Flow>>();
+  /** What the flows that are being served have used. A newcomer starts here, so idleness earns nothing. */
+  private level = 0;
+  /** Runs only while somebody waits: slots that nobody else wants are free of charge. */
+  private clock = 0;
+  private tickedAt = 0;
+  private durations = 0;
+  private squaredDurations = 0;
+
+  get first(): Flow | undefined {
+    const { waiting } = this;
+    for (let account = waiting.first; account !== undefined; account = waiting.first) {
+      if (account.rank > -Infinity) waiting.move(account, this.rankOf(account));
+      if (waiting.first === account) return account.flow;
+    }
+    return undefined;
+  }
+
+  has(flow: Flow): boolean {
+    return this.accounts.get(flow.id)?.flow === flow;
+  }
+
+  all(): Flow[] {
+    return this.waiting.all().map(({ flow }) => flow!);
+  }
+
+  add(flow: Flow, keepsTurn: boolean): void {
+    const account = this.open(flow);
+    account.flow = flow;
+    account.used = Math.max(account.used, this.level - (MAX_CREDIT_CALLS * this.typicalMs) / account.share);
+    this.waiting.set(account, keepsTurn ? -Infinity : this.rankOf(account));
+  }
+
+  remove(flow: Flow): void {
+    if (!this.has(flow)) return;
+    const account = this.accounts.get(flow.id)!;
+    this.count(account);
+    account.flow = undefined;
+    this.waiting.remove(account);
+    if (account.slots === 0) this.idle.set(account, account.used);
+    // Waiters may come and go while no call starts.
+    if (this.idle.size > MAX_UNSWEPT) this.forgetIdle();
+  }
+
+  charge(flow: Flow): void {
+    if (!this.has(flow)) return;
+    const account = this.open(flow);
+    if (this.waiting.first === account) this.level = Math.max(this.level, account.used);
+    this.waiting.set(account, this.rankOf(account));
+  }
+
+  updateShare(flow: Flow): void {
+    this.rerank(this.open(flow));
+  }
+
+  hold(owner: Competitor, slots: number): () => void {
+    const account = this.open(owner);
+    const startedAt = this.tickedAt;
+    account.slots += slots;
+    this.forgetIdle();
+    return () => this.release(account, slots, startedAt);
+  }
+
+  private release(account: Account<Flow>, slots: number, startedAt: number): void {
+    this.count(account);
+    account.slots -= slots;
+    const ms = this.tickedAt - startedAt;
+    this.durations = this.durations * DECAY + ms;
+    this.squaredDurations = this.squaredDurations * DECAY + ms * ms;
+    if (account.flow !== undefined) return this.rerank(account);
+    if (account.slots > 0) return;
+    // Tenants that each call once are all served at the same level. If it stood still, they would starve the others.
+    this.level += Math.max(0, account.used - this.level) / (this.waiting.size + 1);
+    this.idle.set(account, account.used);
+  }
+
+  /** The mean duration, with each call weighted by its own: that of the call which a slot is most likely to hold. */
+  private get typicalMs(): number {
+    return Math.max(1, this.squaredDurations / this.durations || 0);
+  }
+
+  private rankOf({ used, slots, share, countedAt }: Account<Flow>): number {
+    return used + (slots * (this.clock - countedAt + this.typicalMs)) / share;
+  }
+
+  private rerank(account: Account<Flow>): void {
+    if (account.rank > -Infinity) this.waiting.move(account, this.rankOf(account));
+  }
+
+  /** The account, up to date and not idle. */
+  private open({ id, share }: Competitor): Account<Flow> {
+    const { level } = this;
+    let account = this.accounts.get(id);
+    if (account === undefined) {
+      account = {
+        id,
+        flow: undefined,
+        share,
+        slots: 0,
+        used: level,
+        countedAt: 0,
+        rank: 0,
+        order: 0,
+        index: -1,
+      };
+      this.accounts.set(id, account);
+    }
+    this.idle.remove(account);
+    this.count(account);
+    if (share !== account.share) account.used = level + ((account.used - level) * account.share) / share;
+    account.share = share;
+    return account;
+  }
+
+  private count(account: Account<Flow>): void {
+    const time = now();
+    if (this.waiting.size > 0) this.clock += time - this.tickedAt;
+    this.tickedAt = time;
+    account.used += (account.slots * (this.clock - account.countedAt)) / account.share;
+    account.countedAt = this.clock;
+  }
+
+  /** Not at the moment when it goes idle: a child that its own limit held back rejoins just after its call ends. */
+  private forgetIdle(): void {
+    const { idle } = this;
+    for (let next = idle.first; next !== undefined && next.used <= this.level; next = idle.first) {
+      idle.remove(next);
+      this.accounts.delete(next.id);
+    }
+  }
+}
