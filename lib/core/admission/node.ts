@@ -85,6 +85,7 @@ export class CompartmentNode {
       wakeTenant: (partition, keepsTurn) => this.queue.wakeTenant(partition, keepsTurn),
       wakeTenantNow: (partition) => scheduler.run(() => this.queue.wakeTenant(partition)),
       refuseWaiters: (block) => this.refuseWaiters(block, (call) => call.waiting !== 'job'),
+      refuseTenant: (partition, block) => this.queue.refuseTenant(partition, block),
       emit: (event) => observers.announce(event),
     });
     this.slots = this.limits.slots;
@@ -122,7 +123,7 @@ export class CompartmentNode {
     this.isPlain =
       limits.checks.every(({ limit }) => limit === this.slots || limit instanceof Pacer) &&
       !(settings.reservedForCritical || settings.maxCallDuration || settings.reentrant || shadow) &&
-      !this.obeysRetryAfter;
+      !(this.obeysRetryAfter || queue.countsTime);
     // One that no longer fits would hold back the rest.
     for (const waiter of queue.waiters.all()) waiter.checkSize();
     context.scheduler.dispatch(queue);

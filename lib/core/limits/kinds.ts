@@ -6,6 +6,8 @@ import { pacerKind } from './pacer.js';
 import { pauseKind } from './pause/pause.js';
 import { tenantPauseKind } from './pause/tenant-pauses.js';
 import { quotaKind } from './quota.js';
+import { tenantBreakerKind } from './tenant-breaker.js';
+import { tenantQuotaKind } from './tenant-quota.js';
 import { tenantSlotsKind } from './tenant-slots.js';
 
 /**
@@ -13,7 +15,10 @@ import { tenantSlotsKind } from './tenant-slots.js';
  * else that of a tenant's limit, else that of the slots, else the first here.
  */
 export const LIMIT_KINDS: LimitKind[] = [
+  // First, since it makes the table that the next two use.
   tenantSlotsKind,
+  tenantQuotaKind,
+  tenantBreakerKind,
   pacerKind,
   quotaKind,
   circuitBreakerKind,

@@ -120,6 +120,8 @@ export interface LimitHost {
   wakeTenantNow(partition: string | undefined): void;
   /** Refuses the waiters that need this compartment, except for jobs. */
   refuseWaiters(block: Block): void;
+  /** The same for one tenant. Call it within a change of state. */
+  refuseTenant(partition: string | undefined, block: Block): void;
   emit(event: ChangeEvent): void;
 }
 
