@@ -1,5 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
+import { shapeOf } from '../config/cluster.js';
 import { BulkheadConfigError } from '../model/config-error.js';
+import type { LeaseStore } from '../model/lease-store.js';
 import { parseChanges } from '../config/changes.js';
 import { didYouMean } from '../config/did-you-mean.js';
 import { checkOptions, resolveHierarchy, type Definition, type Hierarchy } from '../config/hierarchy.js';
@@ -33,6 +35,10 @@ export class CompartmentTree implements Hierarchy {
     readonly context: RegistryContext,
     readonly defaults: PartialSettings,
   ) {}
+
+  get leaseStore(): LeaseStore | undefined {
+    return this.context.leaseStore;
+  }
 
   get hasLeaseStore(): boolean {
     return this.context.leaseStore !== undefined;
@@ -109,7 +115,7 @@ export class CompartmentTree implements Hierarchy {
     const changes = { ...definition.changes, ...parseChanges(options, this.settingsOf(name)!, optionPath) };
     resolveHierarchy(new Map([[name, { ...definition, optionPath, changes }]]), {
       defaults: this.defaults,
-      hasLeaseStore: this.hasLeaseStore,
+      leaseStore: this.leaseStore,
       names: () => this.names(),
       settingsOf: (other) => (other === name ? this.settingsOf(name) : this.nodes.get(other)?.settings),
     });
@@ -129,7 +135,7 @@ export class CompartmentTree implements Hierarchy {
       ...definition.changes,
     };
     const given = { ...configured, maxConcurrentCalls, ...parseChanges(options, configured, optionPath) };
-    checkOptions(given, optionPath, this.hasLeaseStore);
+    checkOptions(given, optionPath, this.leaseStore);
     return toSettings(given);
   }
 
@@ -189,7 +195,7 @@ export class CompartmentTree implements Hierarchy {
       parent,
       mode,
       reentrant,
-      !cluster,
+      shapeOf(cluster),
     ];
     if (isDeepStrictEqual(fixed(node.settings), fixed(settings))) return;
     throw new BulkheadConfigError(

@@ -1,4 +1,5 @@
 import { BulkheadConfigError } from '../model/config-error.js';
+import { shapeOf } from './cluster.js';
 import { parseOptions } from './schema.js';
 import {
   compartmentEntries,
@@ -41,8 +42,7 @@ function checkFixedOptions(before: Settings, after: Settings, optionPath: string
       `${optionPath}.${key} cannot change at run time. Set it where the compartment is defined.`,
     );
   }
-  const kindOf = ({ cluster }: Settings): string => typeof cluster?.onUnavailable;
-  if (kindOf(before) === kindOf(after)) return;
+  if (shapeOf(before.cluster) === shapeOf(after.cluster)) return;
   throw new BulkheadConfigError(
     `${optionPath}.cluster can change only in its numbers at run time. Set the rest where the compartment is defined.`,
   );

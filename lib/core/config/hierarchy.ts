@@ -1,4 +1,6 @@
 import { BulkheadConfigError } from '../model/config-error.js';
+import type { LeaseStore } from '../model/lease-store.js';
+import { checkLeaseStore } from './cluster.js';
 import { didYouMean } from './did-you-mean.js';
 import { DEFAULT_LIMIT, mergeSettings, toSettings, type PartialSettings, type Settings } from './settings.js';
 
@@ -16,7 +18,7 @@ export interface Definition {
 /** The compartments that exist already. */
 export interface Hierarchy {
   readonly defaults: PartialSettings;
-  readonly hasLeaseStore: boolean;
+  readonly leaseStore: LeaseStore | undefined;
   names(): string[];
   settingsOf(name: string): Settings | undefined;
 }
@@ -58,13 +60,13 @@ export function resolveHierarchy(
   };
 
   const complete = (name: string, { options, optionPath, changes }: Definition): Settings => {
-    const { defaults, hasLeaseStore } = hierarchy;
+    const { defaults, leaseStore } = hierarchy;
     // `defaults.parent` cannot apply to that parent itself or to what is above it.
     const inherited = aboveDefaultParent.has(name)
       ? { ...defaults, parent: undefined, reservedCalls: 0 }
       : defaults;
     const given = { ...mergeSettings(inherited, options), ...changes };
-    checkOptions(given, optionPath, hasLeaseStore);
+    checkOptions(given, optionPath, leaseStore);
     return toSettings(given);
   };
 
@@ -84,19 +86,19 @@ function lineage(start: string | undefined, parentOf: (name: string) => string |
   return names;
 }
 
-export function checkOptions(options: PartialSettings, optionPath: string, hasLeaseStore: boolean): void {
+export function checkOptions(
+  options: PartialSettings,
+  optionPath: string,
+  leaseStore: LeaseStore | undefined,
+): void {
   const { maxConcurrentCalls, reservedCalls = 0, parent, cluster, partitions } = options;
   if (reservedCalls > 0 && parent === undefined) {
     throw new BulkheadConfigError(
       `${optionPath}.reservedCalls is ${reservedCalls}, but there is no parent to reserve them in. Set parent.`,
     );
   }
-  if (cluster && !hasLeaseStore) {
-    throw new BulkheadConfigError(
-      `${optionPath}.cluster needs a store. Set leaseStore to new RedisLeaseStore(client), from 'nestjs-bulkhead/redis'.`,
-    );
-  }
-  if (maxConcurrentCalls !== undefined || cluster !== undefined) return;
+  if (cluster) checkLeaseStore(cluster, leaseStore, optionPath);
+  if (maxConcurrentCalls !== undefined || cluster?.maxConcurrentCalls !== undefined) return;
   const { plans = [], overrides = [] } = partitions ?? {};
   for (const tenant of [partitions, ...plans.values(), ...overrides.values()]) {
     if ((tenant?.maxConcurrentCalls ?? 0) < DEFAULT_LIMIT) continue;

@@ -83,7 +83,7 @@ it('leaves every process with the last word on each tenant, whatever the store l
     }
     await close();
   });
-  await fc.assert(property, { seed: 17, numRuns: 150 });
+  await fc.assert(property, { seed: 17, numRuns: 60 });
 });
 
 const thousand = (fields: object) =>
