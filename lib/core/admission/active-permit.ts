@@ -29,7 +29,7 @@ class Extras {
   abortedWith?: { reason: unknown };
   stopListening?: () => void;
   timer?: NodeJS.Timeout;
-  timedOut?: boolean;
+  timeout?: BulkheadTimeoutException;
   onTimeout?: (error: BulkheadTimeoutException) => void;
   failure?: Failure;
   /** What each limit's `take` returned. Undefined once the outcome is recorded. */
@@ -121,7 +121,7 @@ export class ActivePermit implements Permit, EnclosingCall {
     this.obey(error);
     const cancelled = this.isCancel(error);
     extras.failure = { error, cancelled };
-    if (!extras.timedOut || cancelled) return;
+    if (!extras.timeout || cancelled) return;
     node.context.log.write(
       'error',
       `A call in '${node.name}' failed after its caller was told that it timed out.`,
@@ -164,6 +164,11 @@ export class ActivePermit implements Permit, EnclosingCall {
 
   get hasTimeout(): boolean {
     return this.maybeExtras?.timer !== undefined;
+  }
+
+  /** Set once `maxCallDuration` has passed. */
+  get timeout(): BulkheadTimeoutException | undefined {
+    return this.maybeExtras?.timeout;
   }
 
   setCost(cost: number): void {
@@ -240,9 +245,9 @@ export class ActivePermit implements Permit, EnclosingCall {
 
   private judgeResult(value: unknown): void {
     const status = statusOfResponse(value);
-    if (status >= 500 && !this.extras.timedOut) return this.fail(value);
+    if (status >= 500 && !this.extras.timeout) return this.fail(value);
     if (status >= 400) this.obey(value);
-    if (this.extras.timedOut) discardResult(value);
+    if (this.extras.timeout) discardResult(value);
   }
 
   private obey(answer: unknown): void {
@@ -362,7 +367,7 @@ export class ActivePermit implements Permit, EnclosingCall {
     const { node, extras } = this;
     const { scheduler } = node.context;
     const error = new BulkheadTimeoutException({ compartment: node.name, timeoutMs });
-    extras.timedOut = true;
+    extras.timeout = error;
     // Judged now, since work that hangs would otherwise never open the circuit.
     scheduler.run(() => {
       this.recordOutcome({ error, cancelled: false }, now());

@@ -38,6 +38,7 @@ export function returnsOf(
   label: string,
   mayBeSynchronous: boolean,
 ): Plan['returns'] {
+  if (original.constructor.name === 'AsyncGeneratorFunction') return 'generator';
   const declared = Reflect.getMetadata('design:returntype', prototype, key);
   if (typeof declared?.prototype?.subscribe === 'function') return 'observable';
   if (typeof declared?.prototype?.then === 'function' || original.constructor.name === 'AsyncFunction')

@@ -1,4 +1,4 @@
-import { FieldGroup } from '../../core/extension.js';
+import { currentContext, FieldGroup } from '../../core/extension.js';
 import type { Cancellation } from '../../core/util/cancellation.js';
 
 /** GraphQL's `info`. Its `variableValues` is a new object for each execution, and the same for all its fields. */
@@ -28,7 +28,10 @@ class WhileResolving implements Cancellation {
 
 /** The calls of one execution of a GraphQL operation. */
 export class RequestFields extends FieldGroup {
-  constructor(override readonly cancellation: WhileResolving) {
+  constructor(
+    override readonly cancellation: WhileResolving,
+    readonly operation: string | undefined,
+  ) {
     super(cancellation);
   }
 
@@ -37,6 +40,12 @@ export class RequestFields extends FieldGroup {
     this.cancellation.resolvers++;
     return () => this.cancellation.resolvers--;
   }
+}
+
+/** Whether the present code runs for a GraphQL subscription. */
+export function isSubscribing(): boolean {
+  const group = currentContext()?.group;
+  return group instanceof RequestFields && group.operation === 'subscription';
 }
 
 const groups = new WeakMap<object, RequestFields>();
@@ -49,8 +58,11 @@ export function fieldsOf(
   if (typeof execution !== 'object' || execution === null) return undefined;
   if (!groups.has(execution)) {
     // A mutation that has begun must not be cut in half because its client left.
-    const isQuery = info!.operation?.operation === 'query';
-    groups.set(execution, new RequestFields(new WhileResolving(isQuery ? client : undefined)));
+    const operation = info!.operation?.operation;
+    groups.set(
+      execution,
+      new RequestFields(new WhileResolving(operation === 'query' ? client : undefined), operation),
+    );
   }
   return groups.get(execution);
 }

@@ -6,8 +6,8 @@ import { Refusal, type AdmitResult } from './admit.js';
 
 export const subscriberLeft = (): Error => new DOMException('The subscriber left.', 'AbortError');
 
-/** A subscriber who leaves while it waits. */
-class Unsubscription implements Cancellation {
+/** A subscriber or a reader who leaves. */
+export class Unsubscription implements Cancellation {
   aborted = false;
   reason: unknown;
   private readonly listeners = new Set<() => void>();
@@ -18,6 +18,7 @@ class Unsubscription implements Cancellation {
   }
 
   abort(): void {
+    if (this.aborted) return;
     this.aborted = true;
     this.reason = subscriberLeft();
     this.listeners.forEach((listener) => listener());

@@ -9,6 +9,7 @@ import type { Method } from '../reflection.js';
 import { isBulkheadError } from '../transports/errors.js';
 import { filtersFields, isFieldResolver } from '../transports/graphql.js';
 import type { Caller } from '../transports/transport.js';
+import { asGenerator } from './as-generator.js';
 import { asHandler } from './as-handler.js';
 import { asObservable } from './as-observable.js';
 import { asPromise } from './as-promise.js';
@@ -50,6 +51,7 @@ function callDirectly(plan: Plan, instance: object, args: unknown[], job?: JobCa
   const invocation = new Invocation(plan, instance, args, undefined, job);
   // Nobody subscribes to what a job returns, so a cold Observable would never call the method.
   if (plan.returns === 'observable') return job ? asHandler(invocation, undefined) : asObservable(invocation);
+  if (plan.returns === 'generator') return asGenerator(invocation);
   const mayBeSynchronous = plan.isHandler || (plan.returns === 'unknown' && isJobPlan(plan));
   return mayBeSynchronous ? asHandler(invocation, undefined) : asPromise(invocation);
 }

@@ -28,7 +28,7 @@ export class Invocation {
     private readonly args: unknown[],
     /** Undefined when code called the method directly. */
     readonly caller: Caller | undefined,
-    private readonly job?: JobCall,
+    readonly job?: JobCall,
   ) {}
 
   /** Throws what `classify` throws. */

@@ -9,6 +9,11 @@ export class Permits {
     return this.all.some((permit) => permit.hasTimeout);
   }
 
+  /** The error of a `maxCallDuration` that has passed. */
+  get timeout(): BulkheadTimeoutException | undefined {
+    return this.all.find((permit) => permit.timeout !== undefined)?.timeout;
+  }
+
   get signal(): AbortSignal {
     return this.all.length === 1
       ? this.all[0]!.signal

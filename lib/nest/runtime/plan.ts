@@ -23,7 +23,7 @@ export interface Plan {
   isHandler: boolean;
   /** Guarded by `endpoints` alone, which is about requests and not about direct calls. */
   routeOnly: boolean;
-  returns: 'observable' | 'promise' | 'unknown';
+  returns: 'observable' | 'generator' | 'promise' | 'unknown';
   /** Where a fallback's `error` goes. */
   parameters: number;
   /** It may have a rest parameter, so arguments past `parameters` are its own. */
