@@ -151,6 +151,60 @@ export function behaviour(wire: Wire) {
       expect(complaints(logs)).toEqual([]);
     });
 
+    test("keeps classify's plan and deadline, also in a provider, with no fallback and no line in the log", async () => {
+      const work = new Work();
+      @Injectable()
+      class Backend {
+        @Bulkhead({ name: 'db', fallback: () => ({ text: 'fallback' }) })
+        async ask(note: Note, @BulkheadSignal() signal?: AbortSignal) {
+          if (note.text === 'slow') await sleep(20_000, undefined, { signal });
+          return work.run(note);
+        }
+      }
+      @wire.host()
+      class Desk {
+        constructor(@Inject(Backend) private readonly backend: Backend) {}
+
+        @wire.handler('work')
+        @Bulkhead({ ...ONE, fallback: () => ({ text: 'fallback' }) })
+        work(@wire.payload() note: Note) {
+          return this.backend.ask(note);
+        }
+
+        @wire.handler('other')
+        other(@wire.payload() note: Note) {
+          return this.backend.ask(note);
+        }
+      }
+      const msLeft = { past: -1, waits: 20, slow: 100, patient: 20_000 };
+      const classify = (context: any) => ({
+        partition: 'acme',
+        plan: 'pro',
+        deadline: Date.now() + msLeft[noteIn(wire, context).text],
+      });
+      const db = {
+        maxWaitDuration: '20s',
+        partitions: { maxConcurrentCalls: 1, plans: { pro: { maxConcurrentCalls: 2 } } },
+      };
+      const options = { classify, compartments: { db } };
+      const { call, logs, until } = await wire.start(Desk, { providers: [Backend], options });
+      const late = (compartment: string) => ({
+        error: { code: 'BULKHEAD_FULL', compartment, reason: 'deadline-exceeded' },
+      });
+
+      expect(await call('work', 'past')).toMatchObject(late('desk'));
+      expect(await call('work', 'slow')).toMatchObject({
+        error: { code: 'BULKHEAD_TIMEOUT', compartment: 'db' },
+      });
+      const running = [call('work', 'patient'), call('other', 'patient')];
+      await work.reaches(2);
+      expect(await call('other', 'waits')).toMatchObject(late('db'));
+      work.finishAll();
+      expect(await Promise.all(running)).toEqual([{ text: 'patient' }, { text: 'patient' }]);
+      await until('db', { active: 0, queued: 0 });
+      expect(complaints(logs)).toEqual([]);
+    });
+
     test("lets the user's filters go first", async () => {
       const caught: unknown[] = [];
       @Catch(wire.exception ?? Error)

@@ -12,6 +12,7 @@ import {
   deskWith,
   GUARDS,
   kafkaSource,
+  manualAcks,
   range,
   Runs,
   sorted,
@@ -42,6 +43,30 @@ function onEverySource(source: Source) {
       expect(sorted(runs.ids)).toEqual(range(3000));
       expect([runs.peak, complaints(logs)]).toEqual([limit, []]);
     });
+
+    test.each(GUARDS)(
+      'those past their deadline are dropped for good, with the bulkhead on: %s',
+      async (guard) => {
+        const { Desk, pattern, runs, setup } = deskWith(source, guard, 1);
+        const isLate = (context: any) => context.getArgByIndex(0).id % 2 === 1;
+        setup.options!.classify = (context) => ({ deadline: Date.now() + (isLate(context) ? -1 : 60_000) });
+        const { app, address, emit, names, status, logs } = await startOn(source, Desk, setup);
+        runs.finishAll();
+        await emit(pattern, range(16));
+        const dropped = () =>
+          names().reduce((sum, name) => sum + (status(name).rejectedBy['deadline-exceeded'] ?? 0), 0);
+        await eventually(() =>
+          expect([sorted(runs.ids), dropped()]).toEqual([range(8).map((id) => id * 2), 8]),
+        );
+        expect(complaints(logs)).toEqual([]);
+        if (source !== manualAcks) return;
+        await app.close();
+        const again = await startOn(source, Desk, setup, address);
+        await again.emit(pattern, [16]);
+        await eventually(() => expect(runs.ids).toHaveLength(9));
+        expect(again.names().map((name) => again.status(name).totals.rejected)).not.toContain(8);
+      },
+    );
 
     test('an event for a @MessagePattern waits too, in its guard and in its Observable', async () => {
       const [checks, runs] = [new Runs(), new Runs()];

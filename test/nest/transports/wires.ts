@@ -178,7 +178,7 @@ function fromStatus({ code, details, metadata }: any) {
   if (code === 4 && trailer('code') === 'BULKHEAD_TIMEOUT')
     return { code: trailer('code'), compartment: trailer('compartment') };
   if (code === 3) return { code: trailer('code') };
-  if (code !== 8) return { message: details };
+  if (code !== (trailer('reason') === 'deadline-exceeded' ? 4 : 8)) return { message: details };
   return {
     code: trailer('code'),
     compartment: trailer('compartment'),
