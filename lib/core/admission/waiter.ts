@@ -41,8 +41,8 @@ export class Waiter extends AsyncResource implements QueuedCall, InnerWaiter {
   readonly arrivedAt = now();
   readonly maxWaitMs: number;
   private stopListening: (() => void) | undefined = undefined;
-  /** The limit that it last asked a store for. */
-  private askedFor: Block | undefined = undefined;
+  /** What it came to wait for, or last asked a store for. */
+  private lastBlock = FULL;
   /** The limit that an override has made too small for it. Meanwhile it has no turn, and so holds back nobody. */
   private keptOutBy: Block | undefined = undefined;
 
@@ -64,7 +64,10 @@ export class Waiter extends AsyncResource implements QueuedCall, InnerWaiter {
     // The call that it runs inside may end first, and the slots that they share must outlast it.
     call.enclosing?.retain();
     if (attempt instanceof ActivePermit) this.proceed(attempt);
-    else this.enqueue(false);
+    else {
+      this.lastBlock = attempt;
+      this.enqueue(false);
+    }
     if (cancellation === undefined) return;
     const cancel = (reason: unknown): void => {
       if (!this.isLate) this.fail(reason, () => noteCancel(node, call, reason, this.arrivedAt));
@@ -147,9 +150,8 @@ export class Waiter extends AsyncResource implements QueuedCall, InnerWaiter {
   }
 
   private get block(): Block {
-    if (this.keptOutBy !== undefined) return this.keptOutBy;
-    // A waiter that is out of its tenant's queue is asking the store.
-    return (this.tenantQueue === undefined ? this.askedFor : this.node.queue.blockOf(this.call)) ?? FULL;
+    // Out of its tenant's queue, it is asking the store. In it, its tokens may have come in this very moment.
+    return this.keptOutBy ?? (this.tenantQueue && this.node.queue.blockOf(this.call)) ?? this.lastBlock;
   }
 
   private enqueue(inOrder: boolean): void {
@@ -177,7 +179,7 @@ export class Waiter extends AsyncResource implements QueuedCall, InnerWaiter {
       force,
       isWanted: () => this.resolve !== undefined,
     };
-    this.askedFor = takeRemoteLimits(permit, options, (block) => this.afterRemote(permit, block));
+    this.lastBlock = takeRemoteLimits(permit, options, (block) => this.afterRemote(permit, block));
   }
 
   private afterRemote(permit: ActivePermit, remoteBlock: Block | undefined): void {
