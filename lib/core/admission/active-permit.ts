@@ -75,6 +75,8 @@ export class ActivePermit implements Permit, EnclosingCall {
       const hold = applies(check, call) ? check.limit.take?.(call) : undefined;
       holds?.push(hold);
     }
+    const stopCounting = node.queue.countsTime ? node.queue.hold(call) : undefined;
+    if (stopCounting !== undefined) permit.addLease(stopCounting);
     if (isBacklog(call)) permit.countBacklog(call.weight);
     call.enclosing?.retain();
     call.group?.onTake?.(permit);

@@ -5,6 +5,7 @@ import type { CallOptions } from '../model/options.js';
 import { currentContext, type EnclosingCall, type Inherited, type NestedCall } from './call-context.js';
 import { Deadline } from './deadline.js';
 import type { CompartmentNode } from './node.js';
+import { notePlan } from './plans.js';
 
 /** What the library itself knows of a call, beside the user's options. */
 export interface CallOrigin {
@@ -90,6 +91,7 @@ function complete(node: CompartmentNode, options: CallOptions, origin: CallOrigi
     holders,
     group,
   };
+  notePlan(node, call);
   // No fallback stands in for a call that is too large, so a job that has one must run too.
   return isJob && node.limits.canNeverFit(call)
     ? cutToFit(node, { ...call, waiting: 'job', isInner: holders.length > 0 })

@@ -8,6 +8,7 @@ import { PLAIN_CALL } from './build-call.js';
 import type { NestedCall } from './call-context.js';
 import { DEADLINE_EXCEEDED } from './deadline.js';
 import { CompartmentNode, type Shadow, type ShadowCall } from './node.js';
+import { notePlan } from './plans.js';
 import type { RegistryContext } from './registry-context.js';
 
 /**
@@ -56,6 +57,7 @@ export class ShadowMode implements Shadow {
       sharedLevels,
       cpuFlow,
     };
+    notePlan(node, call);
     const copy = new CopiedCall();
     const attempt = tryTake(node, call);
     if (attempt instanceof ActivePermit) {
