@@ -1,0 +1,1 @@
+export { testBulkheads, type TestBulkheads } from './test-bulkheads.js';
