@@ -1,0 +1,1 @@
+export { addBulkheadResponses, type BulkheadResponsesOptions } from './add-bulkhead-responses.js';
