@@ -91,8 +91,11 @@ const READINGS: Reading<CompartmentStatus>[] = [
     name: 'bulkhead.quota.available',
     kind: 'gauge',
     unit: '{token}',
-    description: 'Quota tokens left.',
-    read: ({ quotaAvailable }, report) => report(quotaAvailable),
+    description: "Quota tokens left: of the local quota or the cluster's, whichever has fewer.",
+    read: ({ quotaAvailable, cluster }, report) => {
+      const tokens = [quotaAvailable, cluster?.quotaAvailable].filter((left) => left !== undefined);
+      if (tokens.length > 0) report(Math.min(...tokens));
+    },
   },
   {
     name: 'bulkhead.store.up',
