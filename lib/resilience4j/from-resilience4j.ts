@@ -1,6 +1,9 @@
 import * as v from 'valibot';
 import { BulkheadConfigError } from '../core/model/config-error.js';
-import { callback, nonEmptyText, optionsObject, parseOptions } from '../core/config/schema.js';
+import { didYouMean } from '../core/config/did-you-mean.js';
+import { callback, namedEntries, nonEmptyText, optionsObject, parseOptions } from '../core/config/schema.js';
+import type { CompartmentOptions } from '../core/model/options.js';
+import { reportJavaClasses } from './java-classes.js';
 import { activeDocuments } from './profiles.js';
 import { relaxed } from './property.js';
 import { isResilience4jKey, readSections, type OnUnsupported } from './read-sections.js';
@@ -16,11 +19,17 @@ export interface Resilience4jOptions {
   onUnsupported?: (setting: string, reason: string) => void;
   /** The active Spring profiles. Default: `SPRING_PROFILES_ACTIVE`, or else the file's `spring.profiles.active`. */
   profiles?: string[];
+  /** By an instance's name, the `isFailure` that takes the place of its Java exceptions. Default: none. */
+  compartments?: Record<string, Pick<CompartmentOptions, 'isFailure'>>;
 }
 
 const OPTIONS = optionsObject({
   onUnsupported: v.optional(callback<OnUnsupported>()),
   profiles: v.optional(v.array(nonEmptyText, 'must be an array of names')),
+  compartments: v.optional(
+    namedEntries(optionsObject({ isFailure: callback<CompartmentOptions['isFailure']>() })),
+    {},
+  ),
 });
 const MOST_NAMED = 10;
 
@@ -29,7 +38,11 @@ export function fromResilience4j(
   file: string | Uint8Array,
   options: Resilience4jOptions = {},
 ): Resilience4jResult {
-  const { onUnsupported, profiles } = parseOptions(OPTIONS, options, 'fromResilience4j: options');
+  const { onUnsupported, profiles, compartments } = parseOptions(
+    OPTIONS,
+    options,
+    'fromResilience4j: options',
+  );
   if (typeof file !== 'string' && !ArrayBuffer.isView(file))
     throw new BulkheadConfigError("fromResilience4j takes a file's bytes or text: readFileSync(path).");
 
@@ -48,7 +61,19 @@ export function fromResilience4j(
       report(platform.key, 'Its document is left out. Select it with a profile instead.');
     return !platform;
   });
-  const result = translate(readSections(active.flat(), report), report);
+  const sections = readSections(active.flat(), report);
+  const result = translate(sections, report);
+  for (const [name, given] of compartments) {
+    if (!Object.hasOwn(result.compartments, name))
+      throw new BulkheadConfigError(
+        `fromResilience4j: options.compartments.${name} is no instance in the file.${didYouMean(name, Object.keys(result.compartments))}`,
+      );
+    Object.assign(result.compartments[name]!, given);
+  }
+  reportJavaClasses(
+    sections.circuitbreaker.resolveInstances().filter(([name]) => !compartments.has(name)),
+    report,
+  );
   if (unsupported.length === 0) return result;
 
   const more = unsupported.length > MOST_NAMED ? [`And ${unsupported.length - MOST_NAMED} more.`] : [];

@@ -33,21 +33,27 @@ interface Placed {
 export function readSections(properties: Property[], onUnsupported: OnUnsupported): Sections {
   const sections = Object.fromEntries(SECTION_NAMES.map((name) => [name, new Section(name)])) as Sections;
   // Of two that set the same thing the later wins, and the earlier is not even checked.
-  const winners = new Map<string, Placed>();
+  const winners = new Map<string, Map<string, Placed>>();
   for (const [at, property] of properties.entries()) {
     if (hasSlippedOut(property, properties[at - 1]))
       onUnsupported(property.key, `It is not under ${properties[at - 1]!.key}. Check the indentation.`);
     const placed = place(property, sections, onUnsupported);
     if (!placed) continue;
     const { section, group, name, steps } = placed;
-    winners.set(JSON.stringify([section.name, group, name, relaxed(steps[0] ?? '')]), placed);
+    const setting = JSON.stringify([section.name, group, name, relaxed(steps[0] ?? '')]);
+    // The items of a list add up, until one comes again: a later list replaces the whole of an earlier one.
+    const [index = '', items] = [steps[1], winners.get(setting)];
+    if (items && index !== '' && !items.has(index) && !items.has('')) items.set(index, placed);
+    else winners.set(setting, new Map([[index, placed]]));
   }
 
   const values = valuesByKey(properties);
-  for (const placed of winners.values()) {
+  for (const byIndex of winners.values()) {
+    const items = [...byIndex.values()];
+    const placed = items.at(-1)!;
     const entries = placed.section[placed.group];
     if (!entries.has(placed.name)) entries.set(placed.name, { settings: {}, keys: {} });
-    if (placed.steps.length > 0) readSetting(placed, entries.get(placed.name)!, values, onUnsupported);
+    if (placed.steps.length > 0) readSetting(items, entries.get(placed.name)!, values, onUnsupported);
   }
   return sections;
 }
@@ -96,11 +102,12 @@ function notASetting({ key, value }: Property, section: SectionName): Error {
 }
 
 function readSetting(
-  { property, section, steps }: Placed,
+  items: Placed[],
   entry: Entry,
   values: Map<string, string>,
   onUnsupported: OnUnsupported,
 ): void {
+  const { property, section, steps } = items.at(-1)!;
   const key = property.key.replace(/\[\d+\]$/, '');
   const rules: Record<string, Rule> = RULES[section.name];
   const setting = Object.keys(rules).find((known) => relaxed(known) === relaxed(steps[0]!));
@@ -112,9 +119,10 @@ function readSetting(
     return onUnsupported(key, `resilience4j.${section.name} has no such setting.${hint}`);
   }
 
-  const { schema, unsupported, unless, replacedBy } = rules[setting]!;
-  if (schema && steps.length > 1) throw new BulkheadConfigError(`${key} must be a single value.`);
-  const value = schema || unless ? fillPlaceholders(property, values) : property.value;
+  const { schema, isList, unsupported, unless, replacedBy } = rules[setting]!;
+  if (schema && !isList && steps.length > 1) throw new BulkheadConfigError(`${key} must be a single value.`);
+  const value =
+    schema || unless ? items.map((item) => fillPlaceholders(item.property, values)).join() : property.value;
   // Spring takes an empty value as none.
   if (value === '') return;
   if (unsupported && !unless?.test(value)) onUnsupported(key, unsupported);

@@ -1,16 +1,30 @@
 import * as v from 'valibot';
 import { duration, nonEmptyText, numeric, wholeNumber } from '../core/config/schema.js';
+import { relaxed } from './property.js';
 
 type SettingName = { [Name in SectionName]: keyof (typeof RULES)[Name] }[SectionName];
 type TextSetting = 'baseConfig' | 'slidingWindowType';
+type ClassSetting = (typeof CLASS_SETTINGS)[number];
 
 /** The settings of a config or an instance. Durations are in milliseconds. */
-export type Settings = { [Name in SettingName]?: Name extends TextSetting ? string : number };
+export type Settings = {
+  [Name in SettingName]?: Name extends TextSetting ? string : Name extends ClassSetting ? string[] : number;
+};
+
+/** The settings that name Java classes, for which `isFailure` stands in. */
+export const CLASS_SETTINGS = [
+  'recordExceptions',
+  'recordFailurePredicate',
+  'ignoreExceptions',
+  'ignoreExceptionPredicate',
+] as const;
 
 /** What to do with a setting. An empty rule passes over it. */
 export interface Rule {
   /** Reads the value into `Settings`. */
   schema?: v.GenericSchema<unknown, unknown>;
+  /** It may be a list, which `schema` gets with commas between the items. */
+  isList?: boolean;
   /** Why the setting cannot be honoured. */
   unsupported?: string;
   /** The values that ask for what a compartment does anyway. */
@@ -41,11 +55,19 @@ const FAILS_HEALTH: Rule = {
   unsupported: 'Name the compartments that may fail a health check in the option critical of isHealthy.',
   unless: /^false$/i,
 };
-const SLOW_CALLS: Rule = {
-  unsupported: 'The breaker counts failures only. Set maxCallDuration to make a slow call fail.',
+const PERCENTAGE: Rule = {
+  schema: numeric((value) => value > 0 && value <= 100, 'must be a percentage above 0, up to 100'),
 };
-const JAVA_CLASS: Rule = {
-  unsupported: 'It names Java classes. Say what counts as a failure with isFailure.',
+const JAVA_CLASSES: Rule = {
+  isList: true,
+  schema: v.pipe(
+    v.string(),
+    v.transform((list) => list.split(/[\s,]+/).filter(Boolean)),
+    v.check(
+      (names) => names.every((name) => /^(?:[\p{ID_Start}_]\p{ID_Continue}*(?:[.$](?!$)|$))+$/u.test(name)),
+      'must name Java classes, such as java.io.IOException',
+    ),
+  ),
 };
 const VARYING_WAIT: Rule = {
   unsupported: 'The breaker always stays open for waitDurationInOpenState.',
@@ -72,13 +94,15 @@ export const RULES = {
   },
   circuitbreaker: {
     ...COMMON,
-    failureRateThreshold: {
-      schema: numeric((value) => value > 0 && value <= 100, 'must be a percentage above 0, up to 100'),
-    },
+    failureRateThreshold: PERCENTAGE,
+    slowCallRateThreshold: PERCENTAGE,
+    slowCallDurationThreshold: { schema: springDuration(1) },
     slidingWindowType: {
-      schema: nonEmptyText,
-      unsupported: 'The window is COUNT_BASED: it holds the last slidingWindowSize calls.',
-      unless: /^count[-_]?based$/i,
+      schema: v.pipe(
+        v.string(),
+        v.transform(relaxed),
+        v.picklist(['countbased', 'timebased'], 'must be COUNT_BASED or TIME_BASED'),
+      ),
     },
     slidingWindowSize: { schema: wholeNumber(1) },
     minimumNumberOfCalls: { schema: wholeNumber(1) },
@@ -87,13 +111,13 @@ export const RULES = {
     ringBufferSizeInClosedState: former(1, 'slidingWindowSize', 'minimumNumberOfCalls'),
     ringBufferSizeInHalfOpenState: former(1, 'permittedNumberOfCallsInHalfOpenState'),
     waitInterval: former(1, 'waitDurationInOpenState'),
-    slowCallRateThreshold: SLOW_CALLS,
-    slowCallDurationThreshold: SLOW_CALLS,
-    recordExceptions: JAVA_CLASS,
-    ignoreExceptions: JAVA_CLASS,
-    recordFailurePredicate: JAVA_CLASS,
-    recordResultPredicate: JAVA_CLASS,
-    ignoreExceptionPredicate: JAVA_CLASS,
+    recordExceptions: JAVA_CLASSES,
+    ignoreExceptions: JAVA_CLASSES,
+    recordFailurePredicate: JAVA_CLASSES,
+    recordResultPredicate: {
+      unsupported: 'It names a Java class. Have the work throw for a result that is a failure.',
+    },
+    ignoreExceptionPredicate: JAVA_CLASSES,
     enableExponentialBackoff: VARYING_WAIT,
     enableRandomizedWait: VARYING_WAIT,
     maxWaitDurationInHalfOpenState: {

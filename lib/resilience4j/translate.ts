@@ -3,7 +3,6 @@ import type { CompartmentOptions } from '../core/model/options.js';
 import { LONGEST_TIMER_MS } from '../core/util/timer.js';
 import type { OnUnsupported, Sections } from './read-sections.js';
 import type { Entry } from './section.js';
-import { RULES } from './settings.js';
 
 /** Options for `BulkheadModule.forRoot` or `new BulkheadRegistry`. Durations are in milliseconds. */
 export interface Resilience4jResult {
@@ -92,19 +91,22 @@ function fromThreadPool(name: string, { settings, keys }: Entry, report: OnUnsup
 function fromCircuitBreaker({ settings }: Entry): CompartmentOptions['circuitBreaker'] {
   const {
     failureRateThreshold = 50,
-    slidingWindowType = 'COUNT_BASED',
+    slidingWindowSize = 100,
     minimumNumberOfCalls = 100,
     waitDurationInOpenState = 60_000,
     permittedNumberOfCallsInHalfOpenState = 10,
   } = settings;
-  // The size of a time-based window is in seconds, and must not be taken for a number of calls.
-  const slidingWindowSize = RULES.circuitbreaker.slidingWindowType.unless.test(slidingWindowType)
-    ? (settings.slidingWindowSize ?? 100)
-    : Math.max(100, minimumNumberOfCalls);
+  const { slowCallRateThreshold, slowCallDurationThreshold } = settings;
+  const isByTime = settings.slidingWindowType === 'timebased';
   return {
     failureRateThreshold,
+    ...((slowCallRateThreshold ?? slowCallDurationThreshold) !== undefined && {
+      slowCallRateThreshold: slowCallRateThreshold ?? 100,
+      slowCallDurationThreshold: slowCallDurationThreshold ?? 60_000,
+    }),
+    ...(isByTime && { slidingWindowType: 'time' }),
     slidingWindowSize,
-    minimumNumberOfCalls: Math.min(minimumNumberOfCalls, slidingWindowSize),
+    minimumNumberOfCalls: isByTime ? minimumNumberOfCalls : Math.min(minimumNumberOfCalls, slidingWindowSize),
     waitDurationInOpenState,
     permittedNumberOfCallsInHalfOpenState,
   };

@@ -162,8 +162,7 @@ describe('names from resilience4j 1.x and before', () => {
 
 describe('a setting that cannot be honoured', () => {
   it.each([
-    ['circuitbreaker', 'instances.a.slow-call-rate-threshold', '50'],
-    ['circuitbreaker', 'configs.shared.slidingWindowType', 'TIME_BASED'],
+    ['circuitbreaker', 'instances.a.record-result-predicate', 'com.shop.IsEmpty'],
     ['circuitbreaker', 'instances.a.recordExceptions', 'java.io.IOException'],
     ['circuitbreaker', 'instances.a.enableExponentialBackoff', 'true'],
     ['circuitbreaker', 'instances.a.maxWaitDurationInHalfOpenState', '5s'],
@@ -191,7 +190,7 @@ describe('a setting that cannot be honoured', () => {
       'slidingWindow=5',
     );
     expect(() => fromResilience4j(text)).toThrow(
-      /^\S+ignoreExceptions cannot.*\n.*Did you mean slidingWindow.*\n.*onUnsupported/,
+      /^.*Did you mean slidingWindow.*\n\S+ignoreExceptions cannot.*\n.*isFailure.*\n.*onUnsupported/,
     );
   });
 
@@ -201,14 +200,10 @@ describe('a setting that cannot be honoured', () => {
       'enableRandomizedWait=false',
       'maxWaitDurationInHalfOpenState=0s',
       'registerHealthIndicator=true',
-      'recordExceptions=',
+      'ignoreExceptions=',
+      'recordExceptions=java.io.IOException, java.lang.Exception',
     ];
     expect(leniently(file('circuitbreaker.instances.a', ...settings)).unsupported).toEqual([]);
-  });
-
-  it("does not leave a window's seconds to be read as calls", () => {
-    const text = file('circuitbreaker.instances.a', 'slidingWindowType=TIME_BASED', 'slidingWindowSize=5');
-    expect(leniently(text).compartments.a.circuitBreaker).toMatchObject({ slidingWindowSize: 100 });
   });
 
   it("includes a thread pool with a bulkhead's name, and a default with no instance", () => {
