@@ -171,7 +171,7 @@ for (const db of DATABASES) {
       expect(sent).toEqual(['SELECT 1']);
     });
 
-    testOnlyIf(db.name === 'mariadb')('keeps the slot until the pool has reset the connection', async () => {
+    testOnlyIf(db.name !== 'postgres')('keeps the slot until the pool has reset the connection', async () => {
       const pool = db.createPool(server.url, 4, { resetOnRelease: true, waitForConnections: false });
       onTestFinished(() => pool.end());
       const compartment = new BulkheadRegistry().create('a', {

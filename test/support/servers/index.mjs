@@ -3,6 +3,7 @@
 export { startKafka } from './kafka.mjs';
 export { startMariaDb } from './mariadb.mjs';
 export { startMosquitto } from './mosquitto.mjs';
+export { startMySql } from './mysql.mjs';
 export { startNats } from './nats.mjs';
 export { startNginx } from './nginx.mjs';
 export { startPostgres } from './postgres.mjs';

@@ -1,12 +1,12 @@
 import { existsSync, readdirSync, realpathSync } from 'node:fs';
-import { delimiter, dirname, join } from 'node:path';
+import { basename, delimiter, dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
 const postgresVersions = existsSync('/usr/lib/postgresql') ? readdirSync('/usr/lib/postgresql') : [];
 
 /**
  * The programs that tests use: the executable, its Debian and conda-forge packages, and the folders
- * outside PATH where Debian puts it.
+ * outside PATH where Debian puts it. `isNot` is another program that may go by its name.
  */
 export const PROGRAMS = {
   redis: { file: 'redis-server', debian: 'redis-server', conda: 'redis-server' },
@@ -28,6 +28,8 @@ export const PROGRAMS = {
     folders: postgresVersions.map((version) => `/usr/lib/postgresql/${version}/bin`),
   },
   mariadb: { file: 'mariadbd', debian: 'mariadb-server-core mariadb-client-core', folders: ['/usr/sbin'] },
+  // Debian has no MySQL, and its mysqld is a link to MariaDB.
+  mysql: { file: 'mysqld', conda: 'mysql-server', isNot: 'mariadbd' },
   nginx: { file: 'nginx', debian: 'nginx', conda: 'nginx', folders: ['/usr/sbin'] },
   promtool: { file: 'promtool', debian: 'prometheus' },
   chromium: { file: 'chromium', debian: 'chromium' },
@@ -42,11 +44,11 @@ function find(name) {
   if (!Object.hasOwn(PROGRAMS, name)) {
     throw new Error(`${name} is not a known program. Use one of: ${Object.keys(PROGRAMS).join(', ')}.`);
   }
-  const { file, conda, folders = [] } = PROGRAMS[name];
+  const { file, conda, folders = [], isNot } = PROGRAMS[name];
   // Debian's folders come first: its rabbitmq-server on PATH is a wrapper that insists on the system account.
   return [...folders, ...process.env.PATH.split(delimiter), ...(conda ? [`${condaPrefix(name)}/bin`] : [])]
     .map((folder) => join(folder, file))
-    .find((path) => existsSync(path));
+    .find((path) => existsSync(path) && basename(realpathSync(path)) !== isNot);
 }
 
 /** Whether the program is installed, for `describe.skipIf(!available('redis'))`. */
