@@ -129,6 +129,8 @@ export interface LimitHost {
 export interface LimitKind {
   /** What it can refuse a call as. */
   readonly reasons: readonly RejectionReason[];
+  /** More reasons, which only some settings can cause. */
+  reasonsWith?(settings: Settings): RejectionReason[];
   appliesTo(settings: Settings, host: LimitHost): boolean;
   /** Several limits, if it has both tenants' and shared rules. */
   create(settings: Settings, host: LimitHost): Limit | Limit[];
