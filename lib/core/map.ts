@@ -107,11 +107,15 @@ async function* pull<Item, Result>(
   const feed = async (): Promise<void> => {
     for await (const item of source) {
       const given = options.classify?.(item);
-      const { weight, sharedLevels } = buildCall(node, given, origin);
-      const isEnforced = sharedLevels === 0 && node.lineage.every(({ slots }) => slots.enforces);
-      if (!isEnforced) await pauseWhile(() => slotsInUse > 0 && slotsInUse + weight > slotsOf(node));
-      // Built anew, since the call whose slot it would have shared may have ended during the pause.
-      await place(item, buildCall(node, given, origin));
+      let call = buildCall(node, given, origin);
+      const isEnforced = call.sharedLevels === 0 && node.lineage.every(({ slots }) => slots.enforces);
+      const isFull = (): boolean => slotsInUse > 0 && slotsInUse + call.weight > slotsOf(node);
+      if (!isEnforced && isFull()) {
+        await pauseWhile(isFull);
+        // The call whose slot it would have shared may have ended during the pause.
+        if (call.enclosing?.holdsSlots === false) call = buildCall(node, given, origin);
+      }
+      await place(item, call);
       if (results.length > 0) await pauseWhile(() => results.length > 0);
       if (stop.signal.aborted) return;
     }

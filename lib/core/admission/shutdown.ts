@@ -1,4 +1,5 @@
 import { now } from '../util/clock.js';
+import { Conditions } from '../util/conditions.js';
 import type { CompartmentTree } from './compartment-tree.js';
 import { CLOSED, type CompartmentNode } from './node.js';
 
@@ -10,7 +11,7 @@ export class Shutdown {
   private isTimeUp = false;
   private pending = 0;
   private closing: Promise<void> | undefined;
-  private readonly watchers = new Set<() => void>();
+  private readonly awaited = new Conditions();
 
   constructor(
     private readonly tree: CompartmentTree,
@@ -74,12 +75,9 @@ export class Shutdown {
   private async presentCallsEnded(): Promise<void> {
     const { nodes } = this;
     const waiters = nodes.flatMap(({ queue }) => queue.waiters.all().map((waiter) => ({ queue, waiter })));
-    await this.until(() => {
-      while (waiters.length > 0 && !waiters.at(-1)!.queue.waiters.has(waiters.at(-1)!.waiter)) waiters.pop();
-      return waiters.length === 0;
-    });
+    await this.conditions.untilGone(waiters, ({ queue, waiter }) => queue.waiters.has(waiter));
     const time = now();
-    await this.until(() => nodes.every(({ running }) => running.oldestStart > time));
+    await this.conditions.until(() => nodes.every(({ running }) => running.oldestStart > time));
   }
 
   private async closeOnce(): Promise<void> {
@@ -91,7 +89,7 @@ export class Shutdown {
     context.scheduler.run(() =>
       [...nodes, ...shadows].forEach((node) => node.refuseWaiters(CLOSED, () => true)),
     );
-    await this.within(this.until(() => nodes.every(({ limits }) => limits.slots.active === 0)));
+    await this.within(this.conditions.until(() => nodes.every(({ limits }) => limits.slots.active === 0)));
 
     const limits = nodes.flatMap((node) => node.limits.own);
     await this.within(Promise.all(limits.map(async (limit) => limit.close?.())));
@@ -112,16 +110,9 @@ export class Shutdown {
     this.timeUp = undefined;
   }
 
-  private until(isDone: () => boolean): Promise<void> {
-    this.tree.context.scheduler.onIdle = () => this.watchers.forEach((watcher) => watcher());
-    return new Promise((resolve) => {
-      const watcher = (): void => {
-        if (!isDone()) return;
-        this.watchers.delete(watcher);
-        resolve();
-      };
-      this.watchers.add(watcher);
-      watcher();
-    });
+  /** The scheduler calls back only from the first use on, so that it costs nothing before shutdown. */
+  private get conditions(): Conditions {
+    this.tree.context.scheduler.onIdle ??= () => this.awaited.check();
+    return this.awaited;
   }
 }

@@ -1,6 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { logOf, runInContext } from '../../core/extension.js';
 import type { BulkheadRegistry } from '../../core/registry.js';
+import { Conditions } from '../../core/util/conditions.js';
 import { hookServer, type ServerHooks } from '../internals/rpc-server.js';
 import type { Broker } from './broker.js';
 import { Delivery, type Phase, type Receiver } from './delivery.js';
@@ -18,7 +19,7 @@ export class MessageServer implements ServerHooks, Receiver {
   private readonly open = new Set<Delivery>();
   private unsentReplies = 0;
   private lastWorkMs = 0;
-  private readonly watchers = new Set<() => void>();
+  private readonly conditions = new Conditions();
 
   constructor(
     server: object,
@@ -46,7 +47,7 @@ export class MessageServer implements ServerHooks, Receiver {
   onReply(sent: PromiseLike<unknown>): void {
     const done = (): void => {
       this.unsentReplies--;
-      this.notify();
+      this.conditions.check();
     };
     this.unsentReplies++;
     sent.then(done, done);
@@ -54,7 +55,7 @@ export class MessageServer implements ServerHooks, Receiver {
 
   onDone(delivery: Delivery): void {
     if (this.open.delete(delivery)) this.lastWorkMs = delivery.workMs || this.lastWorkMs;
-    this.notify();
+    this.conditions.check();
   }
 
   /** Resolves when every message has ended or is left to its broker, and the acks and replies are sent. */
@@ -98,31 +99,12 @@ export class MessageServer implements ServerHooks, Receiver {
 
   /** Resolves when these have ended and their replies are with the client. */
   private async ended(awaited: Delivery[]): Promise<void> {
-    await this.until(() => {
-      while (awaited.length > 0 && !this.open.has(awaited.at(-1)!)) awaited.pop();
-      return awaited.length === 0;
-    });
+    await this.conditions.untilGone(awaited, (delivery) => this.open.has(delivery));
     // Nest sends a stream's replies one after the other.
     do {
-      await this.until(() => this.unsentReplies === 0);
+      await this.conditions.until(() => this.unsentReplies === 0);
       await nextTurn();
     } while (this.unsentReplies > 0);
-  }
-
-  private until(isDone: () => boolean): Promise<void> {
-    return new Promise((resolve) => {
-      const watcher = (): void => {
-        if (!isDone()) return;
-        this.watchers.delete(watcher);
-        resolve();
-      };
-      this.watchers.add(watcher);
-      watcher();
-    });
-  }
-
-  private notify(): void {
-    this.watchers.forEach((watcher) => watcher());
   }
 }
 

@@ -1,5 +1,5 @@
 import type { Socket } from 'node:net';
-import { setTimeout as sleep } from 'node:timers/promises';
+import { withTimeout } from '../../core/util/promises.js';
 import { markTcpEvents, onTcpSocket, stopListening, type TcpServer } from '../internals/message-servers.js';
 import { MAX_HELD_EVENTS, type Broker } from './broker.js';
 import { Delivery, type Receiver } from './delivery.js';
@@ -54,7 +54,7 @@ export function tcp(server: TcpServer): Broker {
       const closed = [...sockets].map(
         (socket) => new Promise((resolve) => socket.end().once('close', resolve)),
       );
-      await Promise.race([Promise.all(closed), sleep(HANG_UP_MS, undefined, { ref: false })]);
+      await withTimeout(Promise.all(closed), HANG_UP_MS, () => []);
     },
   };
 }
