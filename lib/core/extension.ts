@@ -2,9 +2,8 @@
 import type { EventEmitter } from 'node:events';
 import type { ServerResponse } from 'node:http';
 import type { ActivePermit } from './admission/active-permit.js';
-import { submit } from './admission/admit.js';
+import { submit, take } from './admission/admit.js';
 import { buildCall, type CallOrigin } from './admission/build-call.js';
-import type { NestedCall } from './admission/call-context.js';
 import {
   refusalOfAnyRequest,
   refusalOfPlainRequest,
@@ -21,7 +20,7 @@ import { describeValue } from './util/describe-value.js';
 import type { RateLimitedLog } from './util/log.js';
 
 export type { ActivePermit, CallOrigin, Observer };
-export { buildCall, submit };
+export { buildCall, submit, take };
 export {
   contextOf,
   currentContext,
@@ -37,13 +36,6 @@ export { currentJob, FieldGroup, Job, type JobSource } from './admission/groups.
 export { Deadline } from './admission/deadline.js';
 export { followInContext } from './admission/follow-in-context.js';
 export { compartmentOfTimeout } from './admission/timeout-signals.js';
-
-const handOver = (permit: ActivePermit): ActivePermit => permit;
-
-/** As `acquire`, for a call from `buildCall`, but synchronous when there is room. */
-export function takePermit({ node }: Compartment, call: NestedCall): ActivePermit | Promise<ActivePermit> {
-  return submit(node, call, handOver, false);
-}
 
 /**
  * Why a request would be refused now, or is paced and would wait too long. It takes no slot, but ask only once for

@@ -1,6 +1,7 @@
 // The way of a call: it takes every limit and starts, or it waits, or it is refused.
 import type { Block } from '../limits/limit.js';
 import { isBacklog } from '../model/call.js';
+import type { BulkheadFullException } from '../model/exceptions.js';
 import { ActivePermit } from './active-permit.js';
 import { PLAIN_CALL } from './build-call.js';
 import type { NestedCall } from './call-context.js';
@@ -19,10 +20,22 @@ export function submit<T>(
   start: Start<T>,
   releasesItself: boolean,
 ): T | Promise<Awaited<T>> {
-  if (!fitsFastPath(node, call)) return submitByAllRules(node, call, start, releasesItself);
+  if (!fitsFastPath(node, call)) return submitByAllRules(node, call, start, releasesItself, reject);
   const permit = ActivePermit.takeSlot(node, call);
   return releasesItself ? run(permit, start) : start(permit);
 }
+
+/** As `submit` for a permit. A refusal that needs no wait is returned, which in a flood is cheaper than a rejection. */
+export function take(
+  node: CompartmentNode,
+  call: NestedCall,
+): ActivePermit | BulkheadFullException | Promise<ActivePermit> {
+  if (fitsFastPath(node, call)) return ActivePermit.takeSlot(node, call);
+  return submitByAllRules(node, call, same<ActivePermit>, false, same<BulkheadFullException>);
+}
+
+const same = <T>(value: T): T => value;
+export const reject = (error: BulkheadFullException): Promise<never> => Promise.reject(error);
 
 /** The commonest call only counts a slot. What is rare stays in other functions, so that V8 can inline this way. */
 function fitsFastPath(node: CompartmentNode, call: NestedCall): boolean {
@@ -35,12 +48,13 @@ function isSimple({ enclosing, group, cancellation, deadline }: NestedCall): boo
   return enclosing === undefined && group === undefined && !cancellation?.aborted && !deadline?.aborted;
 }
 
-function submitByAllRules<T>(
+function submitByAllRules<T, Refused>(
   node: CompartmentNode,
   given: NestedCall,
   start: Start<T>,
   releasesItself: boolean,
-): T | Promise<Awaited<T>> {
+  refuse: (error: BulkheadFullException) => Refused,
+): T | Promise<Awaited<T>> | Refused {
   const call = node.noteArrival(given);
   const cancellation = call.cancellation?.aborted ? call.cancellation : call.group?.cancellation;
   // The signal may be that of a permit with the same deadline.
@@ -48,7 +62,7 @@ function submitByAllRules<T>(
     return Promise.reject(noteCancel(node, call, cancellation.reason));
   const attempt = tryTake(node, call);
   if (!(attempt instanceof ActivePermit) || node.limits.uses.remote)
-    return waitOrRefuse(node, call, attempt, start, releasesItself);
+    return waitOrRefuse(node, call, attempt, start, releasesItself, refuse);
   attempt.begin();
   return releasesItself ? run(attempt, start) : start(attempt);
 }
@@ -89,22 +103,23 @@ function refusalOf(node: CompartmentNode, call: NestedCall, block: Block): Block
 }
 
 /** The rest of a call that cannot simply start: `attempt` is what `tryTake` gave. */
-export function waitOrRefuse<T>(
+export function waitOrRefuse<T, Refused>(
   node: CompartmentNode,
   call: NestedCall,
   attempt: ActivePermit | Block,
   start: Start<T>,
   releasesItself: boolean,
-): Promise<Awaited<T>> {
+  refuse: (error: BulkheadFullException) => Refused,
+): Promise<Awaited<T>> | Refused {
   // Asked first, so that a flood on a full queue does not build a waiter for each refusal.
   const refusal = attempt instanceof ActivePermit ? undefined : refusalOf(node, call, attempt);
   if (refusal === undefined) {
-    return new Promise((resolve) => {
+    return new Promise<Awaited<T>>((resolve) => {
       const waiter = new Waiter(node, call, start, releasesItself, resolve as () => void);
       node.context.scheduler.run(() => waiter.arrive(attempt));
     });
   }
   const error = node.rejection(call, refusal, 0);
   noteRefusedAtOnce(node, call, refusal);
-  return Promise.reject(error);
+  return refuse(error);
 }

@@ -3,7 +3,7 @@ import type { Failure } from '../model/outcome.js';
 import type { Settings } from '../config/settings.js';
 import { now } from '../util/clock.js';
 import { ActivePermit } from './active-permit.js';
-import { tryTake, waitOrRefuse } from './admit.js';
+import { reject, tryTake, waitOrRefuse } from './admit.js';
 import { PLAIN_CALL } from './build-call.js';
 import type { NestedCall } from './call-context.js';
 import { DEADLINE_EXCEEDED } from './deadline.js';
@@ -67,9 +67,8 @@ export class ShadowMode implements Shadow {
     }
     // Enforcing would have it wait, and never refuse it. Nothing holds its source back here, so copies would pile up.
     if (real.waiting !== 'bounded' && attempt !== DEADLINE_EXCEEDED) return undefined;
-    waitOrRefuse(node, call, attempt, (permit) => copy.begin(permit, true), false).catch(
-      ({ reason }: BulkheadFullException) => owner.counters.wouldReject(call, reason),
-    );
+    const refuse = ({ reason }: BulkheadFullException): void => owner.counters.wouldReject(call, reason);
+    waitOrRefuse(node, call, attempt, (permit) => copy.begin(permit, true), false, reject).catch(refuse);
     return copy;
   }
 }

@@ -42,8 +42,11 @@ export function admitOnSubscribe(
     };
     subscriber.add(() => waiting && event === undefined && unsubscription.abort());
     const result = admit(unsubscription);
-    if (!isThenable(result)) return start(result);
+    // A refusal comes later, or `retry` would subscribe again within this call, until the stack overflows.
+    if (!isThenable(result) && !(result instanceof Refusal)) return start(result);
     if (EventJob.current()?.handler === 'waiting') event = EventJob.current();
-    result.then(start).catch((error: unknown) => subscriber.error(error));
+    Promise.resolve(result)
+      .then(start)
+      .catch((error: unknown) => subscriber.error(error));
   });
 }

@@ -2,7 +2,7 @@ import { either, SignalCancellation, type Cancellation } from '../../core/util/c
 import { isRejection } from '../../core/model/exceptions.js';
 import { isThenable } from '../../core/util/promises.js';
 import type { CallOptions } from '../../core/model/options.js';
-import { buildCall, takePermit, type ActivePermit, type NestedCall } from '../../core/extension.js';
+import { buildCall, take, type NestedCall } from '../../core/extension.js';
 import type { Fallback } from '../options.js';
 import { canRetry } from '../transports/errors.js';
 import { Permits } from './permits.js';
@@ -26,7 +26,7 @@ export class Refusal {
 
 export type AdmitResult = Permits | Refusal;
 
-/** Takes a permit for each step: synchronously while there is room. It never throws or rejects. */
+/** Takes a permit for each step: synchronously, unless it has to wait. It never throws or rejects. */
 export function admit(
   steps: Step[],
   options: CallOptions[] | undefined,
@@ -40,7 +40,7 @@ export function admit(
   while (held.length < steps.length) {
     const step = steps[held.length]!;
     let call: NestedCall | undefined;
-    let attempt: ActivePermit | Promise<ActivePermit>;
+    let attempt: ReturnType<typeof take>;
     try {
       // An outer decorator's `maxCallDuration` also ends the wait for an inner one.
       const cancellation =
@@ -54,7 +54,7 @@ export function admit(
         inherit: step.inherit,
         stacked: held,
       });
-      attempt = takePermit(step.compartment, call);
+      attempt = take(step.compartment.node, call);
     } catch (error) {
       return refuse(permits, step, call, error);
     }
@@ -64,6 +64,7 @@ export function admit(
         (error: unknown) => refuse(permits, step, call, error),
       );
     }
+    if (attempt instanceof Error) return refuse(permits, step, call, attempt);
     held.push(attempt);
   }
   return permits;

@@ -9,9 +9,19 @@ import { runAndSettle } from './run-and-settle.js';
 /** A call of a handler, which may return anything that Nest accepts. `early` comes from `BulkheadInterceptor`. */
 export function asHandler(invocation: Invocation, early: AdmitResult | undefined): unknown {
   const result = early ?? invocation.admit();
+  if (result instanceof Refusal && early === undefined) return refuseAtOnce(invocation, result);
   if (!isThenable(result)) return proceed(invocation, result);
   invocation.caller?.onWait?.();
   return result.then((settled) => proceed(invocation, settled));
+}
+
+/** As a promise, since a caller or a decorator further out may expect one. */
+function refuseAtOnce(invocation: Invocation, refusal: Refusal): Promise<unknown> {
+  try {
+    return Promise.resolve(fallBack(invocation, refusal));
+  } catch (error) {
+    return Promise.reject(error);
+  }
 }
 
 function proceed(invocation: Invocation, result: AdmitResult): unknown {

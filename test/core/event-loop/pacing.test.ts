@@ -7,7 +7,7 @@ import {
   certainRefusal,
   Job,
   refuseUnread,
-  takePermit,
+  take,
   watchServer,
 } from '../../../lib/core/extension.js';
 import { eventsOf, useLog } from '../support.js';
@@ -247,7 +247,7 @@ test.each([0, 250])(
       if (reason !== undefined) throw refuseUnread(heavy, reason);
       await loop.sleep(20);
       loop.burn(10);
-      const permit = await takePermit(heavy, buildCall(heavy.node, undefined, { isRequest: true }));
+      const permit = await take(heavy.node, buildCall(heavy.node, undefined, { isRequest: true }));
       permit.enclose(() => permit.release());
     };
     const flood = loop.offer(300, 6000, () =>
