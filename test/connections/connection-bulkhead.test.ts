@@ -56,6 +56,18 @@ for (const db of DATABASES) {
       expect([active(), await session()]).toEqual([0, first]);
     });
 
+    it('lends nothing to a call whose deadline passes while it connects', async () => {
+      const { bulkhead, session, active } = setUp();
+      const work = vi.fn();
+      freezeTimers();
+      const call = bulkhead.use(work, { deadline: Date.now() + 100 });
+      const connected = performance.now() + 200;
+      const clock = vi.spyOn(performance, 'now').mockReturnValue(connected);
+      onTestFinished(() => clock.mockRestore());
+      await expect(call).rejects.toMatchObject({ name: 'TimeoutError' });
+      expect([work.mock.calls, active(), await session()]).toEqual([[], 0, expect.anything()]);
+    });
+
     it('sends no statement of its own for work that leaves the connection clean', async () => {
       const { bulkhead } = setUp();
       const query = await bulkhead.use(async (connection) => {

@@ -1,9 +1,11 @@
-import { Controller, Get } from '@nestjs/common';
+import { Controller, Get, Injectable } from '@nestjs/common';
 import { CqrsModule, EventBus, EventsHandler } from '@nestjs/cqrs';
 import { EventEmitter2, EventEmitterModule, OnEvent } from '@nestjs/event-emitter';
-import { Bulkhead } from 'nestjs-bulkhead';
+import { context, createContextKey } from '@opentelemetry/api';
+import { AsyncLocalStorageContextManager } from '@opentelemetry/context-async-hooks';
+import { Bulkhead, BulkheadRegistry } from 'nestjs-bulkhead';
 import { ClsModule, ClsService, ClsServiceManager } from 'nestjs-cls';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { range, Tally, tenantsIn } from '../nest/jobs/support.js';
 import { eventually, startApp } from '../support/nest.js';
 
@@ -59,4 +61,43 @@ test('classify can read nestjs-cls, whose store survives a wait', async () => {
   const answers = await Promise.all(names.map((tenant) => send('GET /', { headers: { tenant } })));
   expect(answers.map(({ body }) => body)).toEqual(names.map((name) => [name, name]));
   expect(tenants).toEqual(tally.ids);
+});
+
+test("runAs, a deadline and a waiting generator keep the store of nestjs-cls and OpenTelemetry's context", async () => {
+  context.setGlobalContextManager(new AsyncLocalStorageContextManager().enable());
+  onTestFinished(() => context.disable());
+  const key = createContextKey('request');
+  const tally = new Tally();
+  @Injectable()
+  class Model {
+    constructor(private readonly cls: ClsService) {}
+    @Bulkhead({ name: 'llm', maxConcurrentCalls: 1, maxWaitDuration: '20s' })
+    async *generate() {
+      for (const _ of range(2)) yield [await this.lookUp(), this.look()];
+    }
+    @Bulkhead('db')
+    async lookUp() {
+      return tally.run(this.look());
+    }
+    look() {
+      return `${this.cls.get('request')} ${context.active().getValue(key) as string}`;
+    }
+  }
+  const { app } = await startApp({ imports: [ClsModule.forRoot()], providers: [Model] });
+  const [cls, model, registry] = [app.get(ClsService), app.get(Model), app.get(BulkheadRegistry)];
+  const tenants = tenantsIn(app, 'db');
+  const read = async () => {
+    const seen: string[] = [];
+    for await (const looks of model.generate()) seen.push(...(looks as string[]), model.look());
+    return seen;
+  };
+  const request = (id: string) =>
+    cls.runWith({ request: id } as never, () =>
+      context.with(context.active().setValue(key, id), () =>
+        registry.runAs({ partition: id, deadline: Date.now() + 20_000 }, read),
+      ),
+    );
+  const ids = ['a', 'b', 'c'];
+  expect(await Promise.all(ids.map(request))).toEqual(ids.map((id) => Array(6).fill(`${id} ${id}`)));
+  expect(tenants).toEqual(ids.flatMap((id) => [id, id]));
 });

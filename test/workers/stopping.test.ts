@@ -1,3 +1,4 @@
+import { BulkheadRegistry } from 'nestjs-bulkhead';
 import { WorkerBulkhead } from 'nestjs-bulkhead/workers';
 import { existsSync, mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
@@ -70,6 +71,21 @@ describe('a cancel', () => {
     expect([threads.alive(), compartment.status().active]).toEqual([1, 1]);
     seen.open();
     await expect(neighbour).resolves.toBeTypeOf('number');
+  });
+
+  it('by a deadline, also an inherited one, stops the running task', async () => {
+    const { pool, compartment } = setUp();
+    const seen = witness();
+    await pool.run({ task: 'threadId' });
+    freezeTimers();
+    const run = () => pool.run({ task: 'loop', cells: seen.cells }).catch(({ name }) => name);
+    const call = new BulkheadRegistry().runAs({ deadline: Date.now() + 60_000 }, run);
+    await until(() => seen.started() === 1);
+    await vi.advanceTimersByTimeAsync(60_010);
+    expect([await call, compartment.status().active]).toEqual(['TimeoutError', 0]);
+    await expect(pool.run(null, { deadline: Date.now() - 1 })).rejects.toMatchObject({
+      reason: 'deadline-exceeded',
+    });
   });
 
   it('keeps the slot while native code holds the thread', async () => {

@@ -44,7 +44,7 @@ function onEverySource(source: Source) {
       expect([runs.peak, complaints(logs)]).toEqual([limit, []]);
     });
 
-    test.each(GUARDS)(
+    test.each(['handler', 'provider'] as const)(
       'those past their deadline are dropped for good, with the bulkhead on: %s',
       async (guard) => {
         const { Desk, pattern, runs, setup } = deskWith(source, guard, 1);
