@@ -100,13 +100,14 @@ export function lineageOf({ node }: Compartment): readonly Level[] {
 
 /** What its calls can be refused as, apart from `closed` and `too-large`. */
 export function possibleReasonsOf({ node }: Compartment): RejectionReason[] {
-  const kinds = LIMIT_KINDS.filter((kind) =>
-    node.lineage.some(({ settings, limits }) => kind.appliesTo(settings, limits.host)),
+  const ofLimits = node.lineage.flatMap(({ settings, limits }) =>
+    LIMIT_KINDS.filter((kind) => kind.appliesTo(settings, limits.host)).flatMap((kind) => [
+      ...kind.reasons,
+      ...(kind.reasonsWith?.(settings) ?? []),
+    ]),
   );
   return [
-    'full',
-    ...(node.parent ? (['parent-full'] as const) : []),
-    ...kinds.flatMap(({ reasons }) => reasons),
+    ...new Set<RejectionReason>(['full', ...(node.parent ? (['parent-full'] as const) : []), ...ofLimits]),
   ];
 }
 

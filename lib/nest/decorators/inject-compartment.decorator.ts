@@ -1,5 +1,4 @@
-import { Inject, type FactoryProvider, type Type } from '@nestjs/common';
-import { injectedTokens } from '../internals/injected-tokens.js';
+import { Inject, type FactoryProvider } from '@nestjs/common';
 import type { Compartment } from '../../core/compartment.js';
 import type { BulkheadRegistry } from '../../core/registry.js';
 import { REGISTRY } from '../tokens.js';
@@ -23,17 +22,13 @@ export function InjectCompartment(name: string): PropertyDecorator & ParameterDe
   return Inject(getCompartmentToken(name));
 }
 
-/** A name that this application lacks may belong to another one in the process, so `namesInjectedBy` judges those. */
+/** A name that this application lacks may belong to another one in the process, so start-up judges those. */
 export function compartmentProviders(): FactoryProvider<Compartment | null>[] {
   return [...injectedNames].map((name) => ({
     provide: compartmentToken(name),
     useFactory: (registry: BulkheadRegistry) => (registry.names.includes(name) ? registry.get(name) : null),
     inject: [REGISTRY],
   }));
-}
-
-export function namesInjectedBy(type: Type): string[] {
-  return compartmentNamesAmong(injectedTokens(type));
 }
 
 export function compartmentNamesAmong(tokens: unknown[]): string[] {

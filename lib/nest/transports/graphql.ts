@@ -31,6 +31,22 @@ export function filtersFields(moduleRef: ModuleRef): boolean {
   }
 }
 
+interface HasSocket {
+  socket?: Socket;
+}
+
+/** The context that Nest's drivers give a resolver. */
+interface SharedContext {
+  /** Over a WebSocket, Apollo's driver puts the context of graphql-ws here. */
+  req?: HasSocket & { extra?: { request?: HasSocket } };
+  /** Over a WebSocket, Mercurius gives no `req`. */
+  request?: HasSocket;
+}
+
+function socketOf(shared: SharedContext | undefined): Socket | undefined {
+  return shared?.req?.socket ?? shared?.req?.extra?.request?.socket ?? shared?.request?.socket;
+}
+
 /** Queries, mutations, field resolvers and the start of a subscription. */
 export const graphql: Transport = {
   contextType: 'graphql',
@@ -41,8 +57,7 @@ export const graphql: Transport = {
 
   callerOf(context) {
     // GraphQL's context comes before `info`, also for a reference resolver, which has no `args`.
-    const shared = context.getArgs().at(-2) as { req?: { socket?: Socket } } | undefined;
-    const socket = shared?.req?.socket;
+    const socket = socketOf(context.getArgs().at(-2));
     const cancellation = typeof socket?.off === 'function' ? new Disconnect(socket, SOCKET_CLOSE) : undefined;
     return {
       cancellation,
