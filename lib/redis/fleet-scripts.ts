@@ -5,7 +5,7 @@
  * - `:state`      a hash of the `text`, which `core/fleet/fleet-state.ts` describes, and its digest as `revision`
  * - `:processes`  a sorted set of the ids of processes, by when each last read
  * - `:news`       a channel of `changed`, and of `ask <id> <question>`
- * - `:to:<id>`    a channel of `report <question> <report>`, for the process that asked
+ * - `:to:<id>`    a channel of `report <question> <report>`, for the process that asked; see `core/fleet/report-format.ts`
  *
  * Every script gets the state and the processes as its KEYS.
  */

@@ -13,6 +13,9 @@ import { median, ROUNDS } from './harness.mjs';
 const PROCESSES = 200;
 const COMPARTMENTS = 100;
 const IDLE_MS = 8000;
+const CASES = [0, 10, COMPARTMENTS].flatMap((withTenants) =>
+  [false, true].map((isPrepared) => ({ withTenants, isPrepared })),
+);
 const now = () => Number(process.hrtime.bigint()) / 1e6;
 
 function show(label, values, unit, atMost, isWhole = true) {
@@ -108,8 +111,8 @@ async function size({ port }) {
       5,
     );
 
-    for (const withTenants of [0, 10, COMPARTMENTS]) {
-      for (const child of children) child.send(withTenants);
+    for (const { withTenants, isPrepared } of CASES) {
+      for (const child of children) child.send({ withTenants, isPrepared });
       await allAnswer();
       const [times, answers] = [[], []];
       for (let round = 0; round < ROUNDS; round++) {
@@ -118,7 +121,7 @@ async function size({ port }) {
         answers.push((await registry.fleet.status()).processes.length - 1);
         times.push(now() - askedAt);
       }
-      const label = `status(), ${withTenants} with tenants; answers: ${Math.min(...answers)} to ${Math.max(...answers)}`;
+      const label = `status(), ${withTenants} with tenants${isPrepared ? ', prepared' : ''}; answers: ${Math.min(...answers)} to ${Math.max(...answers)}`;
       show(label, times, 'ms', 500, Math.min(...answers) === PROCESSES);
     }
   } finally {

@@ -26,6 +26,8 @@ export class CompartmentTree implements Hierarchy {
   onDefined: (() => void) | undefined;
   /** Each compartment's settings without overrides. Those in force are in its node. */
   private readonly configured = new Map<string, Settings>();
+  /** Each compartment's limit before any `resize`, `configure` or override. */
+  readonly definedLimits = new Map<string, number>();
   private readonly overridden = new Set<string>();
   private readonly configuredLimits = new ConfiguredLimits((name) => this.settingsOf(name)!);
   private readonly definitions = new Map<string, Definition>();
@@ -74,7 +76,13 @@ export class CompartmentTree implements Hierarchy {
     ]);
     const resolved = resolveHierarchy(new Map(withChanges), this);
     for (const [name, settings] of resolved) this.checkFixedOptions(name, settings);
-    for (const [name, definition] of withChanges) this.definitions.set(name, definition);
+    for (const [name, definition] of withChanges) {
+      this.definitions.set(name, definition);
+      this.definedLimits.set(
+        name,
+        toSettings(mergeSettings(this.defaults, definition.options)).maxConcurrentCalls,
+      );
+    }
     this.context.scheduler.run(() => {
       for (const [name, settings] of resolved) {
         if (!this.nodes.has(name)) this.nodes.set(name, new CompartmentNode(name, this.context));

@@ -15,6 +15,7 @@ import { isLive, keyOf, type FleetState } from './fleet-state.js';
 import { ANSWER_TIMEOUT_MS, gatherStatus } from './fleet-status.js';
 import { LiveOverrides } from './live-overrides.js';
 import { MemoryFleetStore } from './memory-fleet-store.js';
+import { encodeReport } from './report-format.js';
 import { SharedPauses } from './shared-pauses.js';
 import { StateSync } from './state-sync.js';
 
@@ -60,7 +61,7 @@ export class Fleet {
     private readonly store: FleetStore | undefined,
   ) {
     const refresh = (): void => void this.sync.refresh().catch(() => {});
-    const report = (): string => JSON.stringify(this.ownStatus());
+    const report = (): string => encodeReport(this.ownStatus());
     this.reporter = new Reporter(tree);
     tree.overlay = this.live = new LiveOverrides(tree);
     this.connection =

@@ -9,19 +9,30 @@ const names = Array.from({ length: compartments }, (_, i) => (i === 0 ? 'api' : 
 Logger.overrideLogger(false);
 
 const registries = [];
+const members = [];
+const prepared = new Map();
 for (let i = 0; i < processes; i++) {
-  const fleetStore = new RedisFleetStore(new Redis({ host: '127.0.0.1', port }), { prefix: 'large' });
+  const store = new RedisFleetStore(new Redis({ host: '127.0.0.1', port }), { prefix: 'large' });
+  const fleetStore = {
+    join(member) {
+      members.push(member);
+      return store.join({ ...member, report: () => prepared.get(member) ?? member.report() });
+    },
+  };
   registries.push(
     new BulkheadRegistry({ fleetStore, compartments: Object.fromEntries(names.map((name) => [name, {}])) }),
   );
   await registries[i].fleet.ready();
 }
 
-// The message says how many compartments get calls from twenty tenants.
-process.on('message', async (withTenants) => {
+// `withTenants` compartments get calls from twenty tenants. Real processes each have a core to write their report on,
+// which `isPrepared` stands in for by writing it beforehand.
+process.on('message', async ({ withTenants, isPrepared }) => {
   for (const registry of registries)
     for (const name of names.slice(0, withTenants))
       for (let i = 0; i < 20; i++) await registry.get(name).execute(() => {}, { partition: `tenant-${i}` });
+  prepared.clear();
+  if (isPrepared) for (const member of members) prepared.set(member, member.report());
   process.send('done');
 });
 process.on('disconnect', () => process.exit());
