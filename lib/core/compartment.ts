@@ -3,6 +3,7 @@ import { ActivePermit } from './admission/active-permit.js';
 import { noteRefusedAtOnce, submit, tryTake } from './admission/admit.js';
 import { buildCall } from './admission/build-call.js';
 import type { CompartmentTree } from './admission/compartment-tree.js';
+import { enforcedDeadline } from './admission/deadline.js';
 import type { CompartmentNode } from './admission/node.js';
 import { pause, resume } from './admission/pausing.js';
 import { partitionStatusOf, statusOf } from './admission/status.js';
@@ -62,7 +63,8 @@ export class Compartment {
       );
     }
     const checked = node.noteArrival(buildCall(node, call, { hasFallback: true }));
-    const attempt = checked.cancellation?.aborted ? undefined : tryTake(node, checked);
+    const hasLeft = checked.cancellation?.aborted && !enforcedDeadline(node, checked)?.aborted;
+    const attempt = hasLeft ? undefined : tryTake(node, checked);
     if (attempt instanceof ActivePermit) {
       attempt.begin();
       return handOver(attempt);

@@ -1,7 +1,7 @@
 /** The model of a circuit breaker. */
 export class Breaker {
   /** A new object with each change of state, so that a call is judged only in the state that admitted it. */
-  #phase = { state: 'closed', since: 0, admitted: 0, failed: [] };
+  #phase = { state: 'closed', since: 0, admitted: 0, calls: [] };
   /** The last time at which it was seen not to be closed. */
   trippedAt = -1;
 
@@ -28,22 +28,45 @@ export class Breaker {
     return this.#phase;
   }
 
-  record(phase, outcome) {
+  record(phase, outcome, ms) {
     if (phase !== this.#phase || phase.state === 'open') return;
     if (outcome === 'ignored') {
       phase.admitted--;
       return;
     }
-    phase.failed.push(outcome === 'failure');
-    if (phase.failed.length > this.#window) phase.failed.shift();
+    const { now } = this.clock;
+    const { slowCallRateThreshold, slowCallDurationThreshold } = this.options;
+    const last = phase.calls.at(-1)?.second ?? -Infinity;
+    phase.calls.push({
+      failed: outcome === 'failure',
+      slow: slowCallRateThreshold !== undefined && ms > slowCallDurationThreshold,
+      // Calls leave a window by time together with the first of their second.
+      second: now - last < 1000 ? last : now,
+    });
+    this.#slide();
     this.#judge();
   }
 
   configure(options) {
     const { state } = this;
+    if (state === 'closed' && options.slidingWindowType !== this.options.slidingWindowType)
+      this.#phase = { ...this.#phase, calls: [] };
+    this.#slide();
     this.options = options;
-    this.#phase.failed = this.#phase.failed.slice(-this.#window);
+    this.#slide();
     if (state === 'half-open') this.#judge();
+  }
+
+  get #isByTime() {
+    return this.#phase.state === 'closed' && this.options.slidingWindowType === 'time';
+  }
+
+  #slide() {
+    const { calls } = this.#phase;
+    const oldest = this.clock.now - this.#window * 1000;
+    this.#phase.calls = this.#isByTime
+      ? calls.filter(({ second }) => second > oldest)
+      : calls.slice(-this.#window);
   }
 
   get #window() {
@@ -52,16 +75,18 @@ export class Breaker {
   }
 
   #judge() {
-    const { state, failed } = this.#phase;
-    const { minimumNumberOfCalls, failureRateThreshold } = this.options;
-    if (failed.length < (state === 'closed' ? Math.min(minimumNumberOfCalls, this.#window) : this.#window))
-      return;
-    if (failed.filter(Boolean).length * 100 >= failureRateThreshold * failed.length) this.#enter('open');
+    const { state, calls } = this.#phase;
+    const { minimumNumberOfCalls, failureRateThreshold, slowCallRateThreshold = Infinity } = this.options;
+    const minimum = this.#isByTime ? minimumNumberOfCalls : Math.min(minimumNumberOfCalls, this.#window);
+    if (calls.length < (state === 'closed' ? minimum : this.#window)) return;
+    const reaches = (key, rate) => calls.filter((call) => call[key]).length * 100 >= rate * calls.length;
+    if (reaches('failed', failureRateThreshold) || reaches('slow', slowCallRateThreshold))
+      this.#enter('open');
     else if (state === 'half-open') this.#enter('closed');
   }
 
   #enter(state) {
     this.trippedAt = this.clock.now;
-    this.#phase = { state, since: this.clock.now, admitted: 0, failed: [] };
+    this.#phase = { state, since: this.clock.now, admitted: 0, calls: [] };
   }
 }

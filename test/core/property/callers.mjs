@@ -1,11 +1,13 @@
 import { AsyncLocalStorage, AsyncResource } from 'node:async_hooks';
 import { Call } from './model.mjs';
-import { PRIORITIES, TENANTS } from './options.mjs';
+import { PLANS, PRIORITIES, TENANTS } from './options.mjs';
 
+const BROKEN = new Error('broken');
 const ERRORS = [
-  new Error('broken'),
-  new TypeError('broken'),
-  Object.assign(new Error('absent'), { status: 404 }),
+  () => BROKEN,
+  () => new TypeError('broken'),
+  () => ({ status: 404 }),
+  (random) => ({ status: 429, headers: { 'retry-after': random.pick([0.125, 0.25]) } }),
 ];
 const CANCEL = new Error('cancelled');
 
@@ -32,8 +34,10 @@ class Request extends Call {
   hasTimedOut = false;
 }
 
-const optionsOf = ({ tenant, rank, weight, cost, inherit }) => ({
+const optionsOf = ({ tenant, plan, dueAt, rank, weight, cost, inherit }) => ({
   partition: tenant,
+  plan,
+  deadline: dueAt,
   priority: PRIORITIES[rank],
   weight,
   cost,
@@ -52,6 +56,7 @@ export class Callers {
     const { registry, levels, store } = referee;
     Object.assign(this, run, { referee, registry, levels, store });
     this.tenants = shape === 'wide' ? ['a', 'a', 'a', 'a', ...TENANTS] : TENANTS;
+    this.dueChance = random.pick([0, 0, 0.2]);
     this.weights = random.pick([[1], [1, 1, 1, 2, 3]]);
     library.observe(registry, { onSlowPathCall: (event) => this.onEvent(event) });
   }
@@ -60,6 +65,8 @@ export class Callers {
     const { random } = this;
     return {
       tenant: random.pick(this.tenants),
+      plan: this.usesPlans ? random.pick(PLANS) : undefined,
+      dueAt: random.chance(this.dueChance) ? this.clock.now + random.pick([0, 15, 100, 600]) : undefined,
       rank: random.pick([0, 1, 2, undefined, undefined]),
       weight: random.pick(this.weights),
       cost: random.pick([0, 1, 1, 1, 3, 5]),
@@ -78,8 +85,13 @@ export class Callers {
     let method = random.pick(['execute', 'execute', 'execute', 'execute', 'acquire', 'tryAcquire']);
     if (method === 'tryAcquire' && level.path.some((above) => above.options.cluster)) method = 'acquire';
     if (method === 'tryAcquire') call.deadline = call.arrivedAt;
-    if (random.chance(0.15)) options.signal = (call.controller = new AbortController()).signal;
-    if (call.controller && random.chance(0.05)) this.abort(call);
+    // A new plan may start the tenant's waiters first, and the model could not tell what room they leave.
+    const onlyChangesPlan = call.changesPlan && referee.waiters.some(({ tenant }) => tenant === call.tenant);
+    if (onlyChangesPlan || random.chance(0.15))
+      options.signal = (call.controller = new AbortController()).signal;
+    if (onlyChangesPlan || (call.controller && random.chance(0.05))) this.abort(call);
+    if (onlyChangesPlan) this.seen.add('new-plan-for-waiters');
+    referee.changedWhileAsking ||= call.changesPlan && this.store.unanswered > 0;
     if (outer && draft.tenant === undefined && call.tenant !== undefined) this.seen.add('inherited');
     this.trace?.(`${method} ${call.id} on ${level.name} ${JSON.stringify(options)} in ${outer?.id}`);
     call.isOnFirstAsk = level.root.isClustered;
@@ -99,7 +111,9 @@ export class Callers {
 
   execute(compartment, call, options) {
     // The model could not tell in which state of a breaker the waiters that start together with it were admitted.
-    const mayEndAtOnce = call.expected?.join() === 'starts' || !this.levels.some(({ breaker }) => breaker);
+    const mayEndAtOnce =
+      call.expected?.join() === 'starts' ||
+      !this.levels.some(({ breaker, partitions }) => breaker ?? partitions?.circuitBreaker);
     const endsAtOnce = this.random.chance(0.2) && mayEndAtOnce;
     const work = (permit) => {
       const promise = this.work(call, permit, endsAtOnce);
@@ -137,7 +151,7 @@ export class Callers {
       return call;
     };
     const classify = () => {
-      [draft, call] = [this.draft(), undefined];
+      [draft, call] = [{ ...this.draft(), plan: undefined }, undefined];
       if (enforcing > 0) arrive();
       return optionsOf(draft);
     };
@@ -227,14 +241,18 @@ export class Callers {
     this.trace?.(`  ${call.id} times out`);
     call.hasTimedOut = true;
     if (call.stream) call.stream.hasTimedOut = true;
-    call.judge(ERRORS[0]);
+    call.judge(BROKEN);
     this.seen.add('timed-out');
   }
 
   end(call, fails) {
     if (call === undefined) return;
-    const error = call.isAborted ? CANCEL : fails && !call.stream ? this.random.pick(ERRORS) : undefined;
-    this.trace?.(`end ${call.id} ${error ?? ''}`);
+    const error = call.isAborted
+      ? CANCEL
+      : fails && !call.stream
+        ? this.random.pick(ERRORS)(this.random)
+        : undefined;
+    this.trace?.(`end ${call.id} ${JSON.stringify(error) ?? ''}`);
     this.referee.ends(call, call.isAborted ? 'ignored' : (error ?? 'success'));
     call.finish(error);
   }

@@ -15,12 +15,21 @@ export class Changes {
     this.registry.get(level.name).resize({ maxConcurrentCalls });
   }
 
+  pause(level) {
+    const ms = this.random.pick([0, 20, 20, 300]);
+    this.trace?.(`pause ${level.name} ${ms}`);
+    const compartment = this.registry.get(level.name);
+    for (const target of [level, compartment]) ms === 0 ? target.resume() : target.pause(ms);
+  }
+
   configure(level) {
     const { random } = this;
     const before = level.options;
     const changes = {};
     for (let count = random.between(1, 2); count > 0; count--) {
       const key = random.pick(CHANGEABLE);
+      // Which plan a tenant starts on would depend on which of its waiters is counted first.
+      if (key === 'partitions' && this.usesPlans && !before.partitions?.plans) continue;
       // A call that is asking the store has taken the limits of that moment, which the model does not know.
       if (OPTIONAL.includes(key) && this.store.unanswered > 0 && before[key] === undefined) continue;
       const removes = OPTIONAL.includes(key) && this.store.unanswered === 0 && random.chance(0.5);

@@ -22,7 +22,7 @@ class Timer {
   }
 }
 
-/** Fake timers and `performance.now`, in whole milliseconds. Vitest's are too slow, and need Vitest. */
+/** Fake timers and clocks, in whole milliseconds. Vitest's are too slow, and need Vitest. */
 export class Clock {
   now = 0;
   /** The next one to fire is the last. */
@@ -44,10 +44,12 @@ export class Clock {
     };
     const real = Object.fromEntries(Object.keys(fakes).map((name) => [name, globalThis[name]]));
     Object.assign(globalThis, fakes);
-    performance.now = () => this.now;
+    const { now } = Date;
+    performance.now = Date.now = () => this.now;
     return () => {
       Object.assign(globalThis, real);
       delete performance.now;
+      Date.now = now;
     };
   }
 

@@ -1,35 +1,9 @@
 // What compartments hold, and which calls fit. It shares no code with the library, and forgets a call once it is over.
 import { Breaker } from './breaker.mjs';
+import { Bucket } from './bucket.mjs';
+import { Tenants } from './tenants.mjs';
 
 const CRITICAL = 0;
-
-class Bucket {
-  constructor(options, clock) {
-    this.options = options;
-    this.clock = clock;
-    this.spent = 0;
-    this.at = clock.now;
-  }
-
-  get tokens() {
-    const { tokens, per } = this.options;
-    return tokens - Math.max(0, this.spent - ((this.clock.now - this.at) * tokens) / per);
-  }
-
-  spend(amount) {
-    this.spent = Math.max(0, this.options.tokens - this.tokens + amount);
-    this.at = this.clock.now;
-  }
-
-  configure(options) {
-    this.spend(0);
-    this.options = options;
-  }
-
-  msUntil(cost) {
-    return ((cost - this.tokens) * this.options.per) / this.options.tokens;
-  }
-}
 
 /** One compartment. */
 export class Level {
@@ -41,10 +15,12 @@ export class Level {
   waiters = [];
   lastEmptyAt = 0;
   totals = { admitted: 0, rejected: 0, cancelled: 0 };
-  /** Slots by tenant, of the calls that started while it had `partitions`. */
   tenants = undefined;
   bucket = undefined;
   breaker = undefined;
+  pausedUntil = 0;
+  /** When each tenant's pause ends, if `obeyRetryAfter` pauses tenants. */
+  tenantPauses = undefined;
   /** Where an adaptive limit stands, and when a store counts as down, are the library's choices. */
   adaptiveLimit = Infinity;
   isStoreDown = false;
@@ -75,13 +51,42 @@ export class Level {
     this.cluster = enforced.cluster;
     this.partitions = enforced.partitions;
     this.isAdaptive = enforced.adaptive !== undefined;
-    this.tenants = enforced.partitions && (this.tenants ?? new Map());
+    this.tenants = update(this.tenants, Tenants, enforced.partitions);
+    const scope =
+      enforced.obeyRetryAfter && (enforced.obeyRetryAfter.scope ?? (options.partitions && 'partition'));
+    this.tenantPauses = scope === 'partition' ? (this.tenantPauses ?? new Map()) : undefined;
     this.bucket = update(this.bucket, Bucket, enforced.quota);
     this.breaker = update(this.breaker, Breaker, enforced.circuitBreaker);
   }
 
   tenantLimit(tenant, key = 'maxConcurrentCalls') {
-    return this.partitions.overrides?.[tenant]?.[key] ?? this.partitions[key];
+    return this.tenants.get(tenant).limits[key];
+  }
+
+  get pausedForMs() {
+    return this.enforces ? this.pausedUntil - this.clock.now : 0;
+  }
+
+  tenantPausedForMs(tenant) {
+    return (this.tenantPauses?.get(tenant) ?? 0) - this.clock.now;
+  }
+
+  pause(ms) {
+    this.pausedUntil = Math.max(this.pausedUntil, this.clock.now + ms);
+  }
+
+  resume() {
+    this.pausedUntil = 0;
+    this.tenantPauses?.clear();
+  }
+
+  /** A call of `tenant` here has been told to retry after `ms`. */
+  obey(tenant, ms) {
+    const owner = this.path.find(({ options }) => options.obeyRetryAfter);
+    if (!owner?.enforces) return;
+    const length = Math.min(ms, owner.options.obeyRetryAfter.max);
+    if (!owner.tenantPauses) return owner.pause(length);
+    owner.tenantPauses.set(tenant, this.clock.now + Math.max(length, owner.tenantPausedForMs(tenant)));
   }
 }
 
@@ -103,11 +108,17 @@ export class Call {
   startedAt = undefined;
 
   /** `outer` is the call that it is made in, if any. */
-  constructor(id, level, { tenant, rank, weight, cost, inherit }, outer, isJob = false) {
+  constructor(id, level, { tenant, plan, dueAt, rank, weight, cost, inherit }, outer, isJob = false) {
     const inherited = (inherit ?? level.options.inherit) ? outer : undefined;
     this.id = id;
     this.level = level;
     this.tenant = tenant ?? inherited?.tenant;
+    this.plan = plan ?? (this.tenant === inherited?.tenant ? inherited?.plan : undefined);
+    /** Its own `deadline`, and those of the calls around it, each of which counts until its call ends. */
+    this.ownDue = dueAt === undefined ? undefined : { at: dueAt, hasEnded: false };
+    this.dues = [...(inherited?.dues ?? []), this.ownDue].filter((due) => due && !due.hasEnded);
+    this.changesPlan =
+      level.path.filter(({ tenants }) => tenants?.setPlan(this.tenant, this.plan)).length > 0;
     this.rank = rank ?? inherited?.rank ?? 1;
     this.weight = weight;
     this.cost = cost;
@@ -125,6 +136,11 @@ export class Call {
     if (this.enclosing) this.enclosing.sharers++;
   }
 
+  get dueAt() {
+    if (this.dues.length === 0 || !this.level.path.some(({ enforces }) => enforces)) return Infinity;
+    return Math.min(...this.dues.map(({ at }) => at));
+  }
+
   get holdsSlots() {
     return this.state === 'running' || this.state === 'ended';
   }
@@ -134,14 +150,20 @@ export class Call {
     this.startedAt = this.level.clock.now;
     for (const level of this.path) {
       const { tenants, bucket, breaker } = level;
-      this.holds.push({ level, tenants, bucket, breaker, phase: breaker?.admit() });
+      const tenant = tenants?.get(this.tenant);
+      const probes = [breaker, tenant?.breaker].filter(Boolean).map((its) => [its, its.admit()]);
+      this.holds.push({ level, tenant, bucket, probes, spendsOwn: tenants?.haveQuotas });
       bucket?.spend(this.cost);
+      tenant?.bucket?.spend(this.cost);
     }
     this.#count(this.weight);
   }
 
   setCost(cost) {
-    for (const { bucket } of this.holds) bucket?.spend(cost - this.cost);
+    for (const { bucket, tenant, spendsOwn } of this.holds) {
+      bucket?.spend(cost - this.cost);
+      if (spendsOwn) tenant.bucket?.spend(cost - this.cost);
+    }
     this.cost = cost;
   }
 
@@ -149,12 +171,15 @@ export class Call {
   end(outcome) {
     this.state = 'ended';
     this.outcome = outcome;
+    if (outcome.headers) this.level.obey(this.tenant, outcome.headers['retry-after'] * 1000);
+    this.#endDue();
     this.#freeIfUnshared();
   }
 
   /** It never ran. */
   drop() {
     this.state = 'over';
+    this.#endDue();
     if (this.enclosing === undefined) return;
     this.enclosing.sharers--;
     this.enclosing.#freeIfUnshared();
@@ -163,14 +188,18 @@ export class Call {
   /** Tells each breaker, once. */
   judge(outcome) {
     for (const hold of this.holds) {
-      const { isFailure = (error) => error.status !== 404 } = hold.level.options;
-      if (hold.breaker === undefined) continue;
-      hold.breaker.record(
-        hold.phase,
-        typeof outcome === 'string' ? outcome : isFailure(outcome) ? 'failure' : 'success',
-      );
-      hold.breaker = undefined;
+      const { isFailure = (error) => error.status === undefined } = hold.level.options;
+      const judged = typeof outcome === 'string' ? outcome : isFailure(outcome) ? 'failure' : 'success';
+      for (const [breaker, phase] of hold.probes.splice(0))
+        breaker.record(phase, judged, this.level.clock.now - this.startedAt);
     }
+  }
+
+  #endDue() {
+    const due = this.ownDue;
+    if (due === undefined || due.hasEnded) return;
+    due.hasEnded = true;
+    if (this.level.clock.now < due.at) due.at = Infinity;
   }
 
   #freeIfUnshared() {
@@ -182,19 +211,49 @@ export class Call {
 
   #count(slots) {
     let child;
-    for (const { level, tenants } of this.holds) {
+    for (const { level, tenant } of this.holds) {
       level.active += slots;
       if (child) child.heldInParent += slots;
-      tenants?.set(this.tenant, (tenants.get(this.tenant) ?? 0) + slots);
+      if (tenant) tenant.active += slots;
       child = level;
     }
   }
 }
 
-export function tenantHasRoom({ path, tenant, weight }) {
-  for (const level of path)
-    if (level.tenants && (level.tenants.get(tenant) ?? 0) + weight > level.tenantLimit(tenant)) return false;
+export function tenantHasSlots({ path, tenant, weight }) {
+  for (const { tenants } of path) {
+    const its = tenants?.get(tenant);
+    if (its && its.active + weight > its.limits.maxConcurrentCalls) return false;
+  }
   return true;
+}
+
+function tenantObstacleOf(call) {
+  const { path, tenant } = call;
+  for (const level of path) if (level.tenantPausedForMs(tenant) > 0) return 'partition-paused';
+  if (!tenantHasSlots(call)) return 'partition-full';
+  for (const { tenants } of path)
+    if (tenants && !hasTokens(call, tenants.get(tenant))) return 'partition-quota-exhausted';
+  return undefined;
+}
+
+export const tenantHasRoom = (call) => tenantObstacleOf(call) === undefined;
+
+/** The reason of a breaker that refuses the call. */
+export function openCircuitOf({ path, tenant }) {
+  if (path.some(({ tenants }) => tenants?.get(tenant).breaker?.refuses)) return 'partition-circuit-open';
+  return path.some(({ breaker }) => breaker?.refuses) ? 'circuit-open' : undefined;
+}
+
+/** The first limit that time will not lift within `ms`. */
+export function outlasting({ path, tenant, cost }, ms) {
+  const waits = {
+    'partition-paused': (level) => level.tenantPausedForMs(tenant),
+    paused: (level) => level.pausedForMs,
+    'partition-quota-exhausted': ({ tenants }) => tenants?.get(tenant).bucket?.msUntil(cost),
+    'quota-exhausted': ({ bucket }) => bucket?.msUntil(cost),
+  };
+  return Object.keys(waits).find((reason) => path.some((level) => waits[reason](level) > ms));
 }
 
 export function isWithinReservation({ path, weight }, level) {
@@ -225,11 +284,14 @@ function fitsOutage({ weight }, { isStoreDown, cluster, active }) {
 }
 
 export const fitsAt = (call, level) =>
-  hasSlots(call, level) && hasTokens(call, level) && fitsOutage(call, level);
+  level.pausedForMs <= 0 && hasSlots(call, level) && hasTokens(call, level) && fitsOutage(call, level);
 
 /** Rule 1: the first limit that keeps the call from starting, of those that it can wait for. */
 export function obstacleOf(call) {
-  if (!tenantHasRoom(call)) return 'partition-full';
+  const ofTenant = tenantObstacleOf(call);
+  if (ofTenant !== 'partition-paused' && call.path.some(({ pausedForMs }) => pausedForMs > 0))
+    return 'paused';
+  if (ofTenant) return ofTenant;
   for (const level of call.path)
     if (!hasSlots(call, level)) return level === call.level ? 'full' : 'parent-full';
   for (const level of call.path) if (!hasTokens(call, level)) return 'quota-exhausted';
@@ -258,5 +320,6 @@ export function largestWeight({ path, tenant, rank }) {
 
 export function isTooLarge(call) {
   if (call.weight > 1 && call.weight > largestWeight(call)) return true;
-  return call.path.some(({ bucket }) => bucket !== undefined && call.cost > bucket.options.tokens);
+  const isOver = (bucket) => bucket !== undefined && call.cost > bucket.options.tokens;
+  return call.path.some(({ bucket, tenants }) => isOver(bucket) || isOver(tenants?.get(call.tenant).bucket));
 }

@@ -1,6 +1,6 @@
 // Observe mode counts as `wouldReject` exactly what enforcing refuses, given the same calls.
 import { settle } from './clock.mjs';
-import { forest, PRIORITIES, TENANTS } from './options.mjs';
+import { forest, PLANS, PRIORITIES, TENANTS } from './options.mjs';
 
 /** Stretches every duration, so that two things seldom happen in one millisecond. */
 const SCALE = 1000;
@@ -37,8 +37,16 @@ export async function observe(run) {
   const compartments = forest(random, { features: ['partitions', 'quota', 'circuitBreaker', 'isFailure'] });
   for (const options of Object.values(compartments)) {
     options.maxWaitDuration *= SCALE;
-    if (options.quota) options.quota.per *= SCALE;
-    if (options.circuitBreaker) options.circuitBreaker.waitDurationInOpenState *= SCALE;
+    const { plans, overrides } = options.partitions ?? {};
+    for (const { quota, circuitBreaker } of [options, options.partitions, plans?.pro, overrides?.b].filter(
+      Boolean,
+    )) {
+      if (quota) quota.per *= SCALE;
+      if (!circuitBreaker) continue;
+      circuitBreaker.waitDurationInOpenState *= SCALE;
+      circuitBreaker.slowCallDurationThreshold *= SCALE;
+      if (circuitBreaker.slidingWindowType === 'time') circuitBreaker.slidingWindowSize *= 100;
+    }
   }
   const calls = Array.from({ length: CALLS }, () => ({
     at: random.between(1, 400 * SCALE),
@@ -47,6 +55,7 @@ export async function observe(run) {
     fails: random.chance(0.3),
     options: {
       partition: random.pick(TENANTS),
+      plan: random.pick(PLANS),
       priority: random.pick(PRIORITIES),
       weight: random.pick([1, 1, 1, 2, 3]),
       cost: random.pick([0, 1, 1, 3, 5]),

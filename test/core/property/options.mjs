@@ -1,9 +1,32 @@
 // Random options for compartments and calls. The numbers are small, so that limits are met all the time.
 
 export const PRIORITIES = ['critical', 'normal', 'low'];
+export const PLANS = ['pro', 'pro', 'unknown', ...Array.from({ length: 12 })];
 export const TENANTS = ['a', 'a', 'b', 'c', undefined];
 
 const onlyTypeErrors = (error) => error instanceof TypeError;
+
+// Powers of two, so that both sides count tokens without rounding.
+const quota = (random) => ({ tokens: random.pick([4, 16]), per: random.pick([64, 256]) });
+
+const circuitBreaker = (random) => ({
+  failureRateThreshold: random.pick([30, 50, 100]),
+  ...(random.chance(0.3) && { slowCallRateThreshold: random.pick([50, 100]) }),
+  slowCallDurationThreshold: random.pick([10, 60]),
+  minimumNumberOfCalls: random.between(1, 5),
+  ...(random.chance(0.3)
+    ? { slidingWindowType: 'time', slidingWindowSize: random.between(1, 2) }
+    : { slidingWindowType: 'count', slidingWindowSize: random.between(2, 4) }),
+  waitDurationInOpenState: random.pick([10, 100]),
+  permittedNumberOfCallsInHalfOpenState: random.between(1, 3),
+});
+
+const tenantLimits = (random, fewestSlots) => ({
+  ...(random.chance(0.8) && { maxConcurrentCalls: random.between(fewestSlots, 4) }),
+  ...(random.chance(0.3) && { maxQueuedCalls: random.between(0, 3) }),
+  ...(random.chance(0.3) && { share: random.pick([0.5, 3]) }),
+  ...(random.chance(0.15) && { quota: quota(random) }),
+});
 
 /** For each option that `configure` can change, a random value. */
 export const VALUES = {
@@ -14,24 +37,21 @@ export const VALUES = {
   maxCallDuration: (random) => random.pick([30, 300]),
   reservedCalls: (random) => random.pick([0, 0, 1, 2]),
   reservedForCritical: (random) => random.pick([0, 0, 0, 1]),
+  share: (random) => random.pick([1, 1, 3]),
+  fairness: (random) => random.pick(['turns', 'time']),
   partitions: (random) => ({
     maxConcurrentCalls: random.between(1, 4),
     ...(random.chance(0.4) && { maxQueuedCalls: random.pick([0, 1, 3, 20]) }),
-    overrides: {
-      b: {
-        maxConcurrentCalls: random.between(0, 4),
-        ...(random.chance(0.3) && { maxQueuedCalls: random.between(0, 3) }),
-      },
-    },
+    ...(random.chance(0.25) && { quota: quota(random) }),
+    ...(random.chance(0.25) && { circuitBreaker: circuitBreaker(random) }),
+    plans: { pro: tenantLimits(random, 1) },
+    overrides: { b: tenantLimits(random, 0) },
   }),
-  // Powers of two, so that both sides count tokens without rounding.
-  quota: (random) => ({ tokens: random.pick([4, 16]), per: random.pick([64, 256]) }),
-  circuitBreaker: (random) => ({
-    failureRateThreshold: random.pick([30, 50, 100]),
-    minimumNumberOfCalls: random.between(1, 5),
-    slidingWindowSize: random.between(2, 4),
-    waitDurationInOpenState: random.pick([10, 100]),
-    permittedNumberOfCallsInHalfOpenState: random.between(1, 3),
+  quota,
+  circuitBreaker,
+  obeyRetryAfter: (random) => ({
+    max: random.pick([50, 1000]),
+    ...(random.chance(0.5) && { scope: random.pick(['compartment', 'partition']) }),
   }),
   isFailure: () => onlyTypeErrors,
   adaptive: (random) => ({ minConcurrentCalls: random.pick([1, 1, 2]) }),
@@ -39,7 +59,15 @@ export const VALUES = {
 };
 
 /** The options that a compartment may be without. */
-export const OPTIONAL = ['maxCallDuration', 'partitions', 'quota', 'circuitBreaker', 'isFailure', 'adaptive'];
+export const OPTIONAL = [
+  'maxCallDuration',
+  'partitions',
+  'quota',
+  'circuitBreaker',
+  'isFailure',
+  'adaptive',
+  'obeyRetryAfter',
+];
 
 export function clusterOptions(random, rejects = random.chance(0.5)) {
   return {

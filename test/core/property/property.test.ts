@@ -9,6 +9,7 @@ const OF_REQUESTS = words(`
   full parent-full partition-full quota-exhausted circuit-open too-large closed cancelled
   waited newest-first held-back expired displaced timed-out half-open adapted configured-with-waiters
   acquired tried tried-in-vain mapped inherited shared-a-slot shared-a-parent outlived-by-nested
+  partition-quota-exhausted partition-circuit-open partition-paused paused deadline-exceeded new-plan-for-waiters
 `);
 const OF_CLUSTERS = words(
   'cluster-full store-unavailable waited-for-store expired-in-cluster ran-without-store',

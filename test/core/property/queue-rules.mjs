@@ -7,7 +7,7 @@ const STANDING_MS = 100;
  * Whether `queueOrder: 'adaptive'` may have put the newest of these waiters first. It goes by the clock, and the library
  * looks again only when something happens, so the oldest may still be first.
  */
-const mayBeReversed = (level) =>
+export const mayBeReversed = (level) =>
   level.options.queueOrder === 'adaptive' && level.clock.now - level.lastEmptyAt >= STANDING_MS;
 
 /** The other waiters of its compartment, tenant and priority. */
@@ -83,6 +83,12 @@ function shareOfQueue(level, tenant, maxQueuedCalls) {
   const byDefault =
     slots >= level.max ? Infinity : Math.max(1, Math.floor((maxQueuedCalls * slots) / level.max));
   return level.tenantLimit(tenant, 'maxQueuedCalls') ?? (slots === 0 ? 0 : byDefault);
+}
+
+/** A tenant whose waiters need more than its quota holds gets no more places than are still free. */
+export function mayCrowdQueue({ path, tenant }, waiters) {
+  const isWaiting = (level) => waiters.some((other) => other.tenant === tenant && other.path.includes(level));
+  return path.some((level) => level.tenants?.get(tenant).bucket && isWaiting(level));
 }
 
 /** 'free', 'full', or the waiter that the call displaces. */

@@ -1,5 +1,13 @@
-import { hasSlots, isTooLarge, obstacleOf, tenantHasRoom } from './model.mjs';
-import { mayBeHeldBack, mayBeNext, mustGiveWay, roomInQueue, waiterAhead } from './queue-rules.mjs';
+import { hasSlots, isTooLarge, obstacleOf, openCircuitOf, outlasting, tenantHasSlots } from './model.mjs';
+import {
+  mayBeHeldBack,
+  mayCrowdQueue,
+  mayBeNext,
+  mayBeReversed,
+  mustGiveWay,
+  roomInQueue,
+  waiterAhead,
+} from './queue-rules.mjs';
 
 /** The longest that one store is waited for. */
 const SILENCE_MS = 1000;
@@ -32,6 +40,7 @@ export class Referee {
     call.expected = canPredict && !call.level.root.isClustered ? this.#predict(call) : undefined;
     if (!call.level.waiters.some(({ deadline }) => deadline < Infinity))
       call.level.lastEmptyAt = this.clock.now;
+    call.admittedBefore = call.level.totals.admitted;
     call.level.waiters.push(call);
     this.waiters.push(call);
   }
@@ -44,6 +53,9 @@ export class Referee {
     const isAllowed = expected.includes(actual) || (reason !== undefined && expected.includes('refused'));
     // The waiter that it displaced may have been all that held it back.
     if (isAllowed || (call.victim !== undefined && call.victim.state === 'over')) return;
+    // An adaptive queue may first have started a waiter whose turn the clock had brought.
+    if (mayBeReversed(call.level) && call.level.totals.admitted > call.admittedBefore && actual === 'waits')
+      return;
     this.require(false, `call ${call.id}: ${actual}, but should be ${expected.join(' or ')}`);
   }
 
@@ -57,7 +69,7 @@ export class Referee {
     if (level.root.isClustered) this.#checkClusteredStart(call);
     // A newcomer was judged on arrival. It takes its slots before the waiters that it unblocks, but starts after them.
     else if (call.expected === undefined || call.hasWaited || call.victim) {
-      const obstacle = obstacleOf(call) ?? (path.some(({ breaker }) => breaker?.refuses) && 'circuit-open');
+      const obstacle = obstacleOf(call) ?? openCircuitOf(call);
       if (obstacle) this.require(false, `call ${id} started in spite of ${obstacle}`);
       if (call.hasWaited && !mayBeNext(call))
         this.require(false, `call ${id} passed an earlier one of its tenant`);
@@ -65,6 +77,7 @@ export class Referee {
     }
     if (this.clock.now > this.#latestAnswer(call))
       this.require(false, `call ${id} started after its deadline`);
+    if (this.clock.now >= call.dueAt) this.require(false, `call ${id} started when it was too late`);
     if (this.isClosed && path.length > 0) this.require(false, `call ${id} started after close`);
     if (this.clock.now > call.arrivedAt)
       this.seen.add(level.root.isClustered ? 'waited-for-store' : 'waited');
@@ -107,6 +120,7 @@ export class Referee {
       call.hasWaited = true;
       call.isOnFirstAsk &&= isAsking;
       if (clock.now >= this.#latestAnswer(call)) this.require(false, `call ${call.id} is overdue`);
+      if (clock.now >= call.dueAt) this.require(false, `call ${call.id} waits when it is too late`);
       if (call.isAborted) this.require(false, `call ${call.id} waits after its cancel`);
       if (this.isClosed && !call.isOnFirstAsk) this.require(false, `call ${call.id} waits after close`);
       if (isClustered && (isAsking || store.holdsBack)) continue;
@@ -138,6 +152,14 @@ export class Referee {
     compare('quota', status.quotaAvailable, level.bucket && Math.floor(level.bucket.tokens));
     compare('circuit', status.circuit, level.breaker?.state);
     if (status.circuit === 'half-open') this.seen.add('half-open');
+    for (const [key, { active, plan, bucket, breaker }] of level.tenants?.all ?? []) {
+      const its = key === undefined ? undefined : this.registry.get(level.name).partitionStatus(key);
+      if (its === undefined) continue;
+      compare(`for ${key} active`, its.active, active);
+      compare(`for ${key} plan`, its.plan, plan);
+      compare(`for ${key} quota`, its.quotaAvailable, bucket && Math.floor(bucket.tokens));
+      compare(`for ${key} circuit`, its.circuit, breaker?.state);
+    }
   }
 
   readFromLibrary() {
@@ -152,22 +174,26 @@ export class Referee {
   /** What may become of a call that arrives now. */
   #predict(call) {
     const { path, deadline, arrivedAt } = call;
+    if (arrivedAt >= call.dueAt) return ['deadline-exceeded'];
     if (call.isAborted) return ['cancelled'];
     if (this.isClosed && path.length > 0) return ['closed'];
     if (isTooLarge(call)) return ['too-large'];
-    const isOpen = path.some(({ breaker }) => breaker?.refuses);
+    const open = openCircuitOf(call);
     const obstacle = obstacleOf(call);
     const canWait = deadline > arrivedAt;
-    if (isOpen) return [canWait ? 'circuit-open' : (obstacle ?? 'circuit-open')];
+    if (open) return canWait || !obstacle ? [open] : [open, obstacle];
     if (obstacle === undefined && !mayBeHeldBack(call, this.waiters)) return ['starts'];
     const mayStart = obstacle === undefined && !mustGiveWay(call) ? ['starts'] : [];
     if (!canWait) return [obstacle ?? 'refused', ...mayStart];
-    if (path.some(({ bucket }) => bucket?.msUntil(call.cost) > deadline - arrivedAt))
-      return ['quota-exhausted'];
+    const tooLong = outlasting(call, deadline - arrivedAt);
+    if (tooLong) return [tooLong];
     const room = roomInQueue(call, this.waiters);
     if (room === 'full') return ['refused', ...mayStart];
     if (room !== 'free') (call.victim = room).displacedAt = arrivedAt;
-    return ['waits', ...mayStart];
+    if (!mayCrowdQueue(call, this.waiters)) return ['waits', ...mayStart];
+    for (const other of call.level.waiters)
+      if (other.tenant === call.tenant && other.rank > call.rank) other.displacedAt = arrivedAt;
+    return ['waits', 'refused', ...mayStart];
   }
 
   #mayLeave(call) {
@@ -176,13 +202,14 @@ export class Referee {
     if (reason === 'cancelled') return call.isAborted || call.stream?.hasTimedOut;
     if (reason === 'closed') return this.isClosed;
     if (reason === 'too-large') return isTooLarge(call);
+    if (reason === 'deadline-exceeded') return now >= call.dueAt;
     if (now >= call.deadline) return this.seen.add(level.root.isClustered ? 'expired-in-cluster' : 'expired');
     if (call.displacedAt === now) return this.seen.add('displaced');
-    if (reason === 'circuit-open')
-      return path.some(
-        ({ breaker }) =>
-          breaker && (level.root.isClustered || breaker.state !== 'closed' || breaker.trippedAt === now),
-      );
+    const hasTripped = ({ breaker } = {}) =>
+      breaker && (level.root.isClustered || breaker.state !== 'closed' || breaker.trippedAt === now);
+    if (reason === 'circuit-open') return path.some(hasTripped);
+    if (reason === 'partition-circuit-open')
+      return path.some(({ tenants }) => hasTripped(tenants?.get(call.tenant)));
     if (!level.root.isClustered) return false;
     if (reason === 'store-unavailable' && path.some(({ cluster }) => cluster?.onUnavailable === 'reject'))
       return this.store.hasFailed;
@@ -199,13 +226,16 @@ export class Referee {
 
   /** Tokens are taken when the store is asked, so the model's count is too low, and it cannot tell whose turn it is. */
   #isQuotaUnknown({ level: { root } }) {
-    return root.isClustered && this.levels.some((level) => level.root === root && level.bucket);
+    return (
+      root.isClustered &&
+      this.levels.some((level) => level.root === root && (level.bucket ?? level.tenants?.haveQuotas))
+    );
   }
 
   #checkClusteredStart(call) {
     const { store } = this;
     const { id, weight } = call;
-    if (!this.changedWhileAsking && !tenantHasRoom(call))
+    if (!this.changedWhileAsking && !tenantHasSlots(call))
       this.require(false, `call ${id} passed its tenant's limit`);
     for (const level of call.path) {
       // Calls start in the order of the store's answers, so a later critical call may be running already.

@@ -13,6 +13,7 @@ class Trial {
 
   constructor(run, shape) {
     const { random, clock, library } = run;
+    run.usesPlans = random.chance(0.3);
     Object.assign(this, run);
     const compartments = shape === 'wide' ? wideTree(random) : forest(random);
     const observes = shape === 'local' && random.chance(0.15) ? random.pick([0.4, 1]) : 0;
@@ -53,6 +54,7 @@ class Trial {
       else if (roll < 96.6) changes.resize(random.pick(this.levels));
       else if (roll < 97.6) changes.configure(random.pick(this.levels));
       else if (roll < 98.2) callers.map(random.pick(this.levels));
+      else if (roll < 98.6) changes.pause(random.pick(this.levels));
       else if (this.shape === 'cluster') this.disturbStore();
       else call = callers.submit();
       await this.settle();
