@@ -4,9 +4,8 @@ import type { AddressInfo } from 'node:net';
 import { BulkheadConfigError } from '../core/model/config-error.js';
 import type { BulkheadRegistry } from '../core/registry.js';
 import { asJson, type Content } from './content.js';
-import { History } from './history.js';
 import { parseAdminOptions, type AdminSettings, type BulkheadAdminOptions } from './options.js';
-import { HttpError } from './http-error.js';
+import { toHttpError } from './http-error.js';
 import { Routes } from './routes.js';
 
 const TIMEOUTS = { headersTimeout: 10_000, requestTimeout: 10_000, connectionsCheckingInterval: 5000 };
@@ -31,7 +30,7 @@ const SECURITY_HEADERS = {
   'cache-control': 'no-store',
 };
 
-/** Serves a live page, JSON status and resizing for one registry, on a port of its own. */
+/** Serves a live page, JSON status and changes of limits for a registry and its fleet, on a port of its own. */
 export class BulkheadAdminServer {
   private readonly settings: AdminSettings;
   private starting: Promise<Server> | undefined;
@@ -81,14 +80,13 @@ export class BulkheadAdminServer {
       );
     });
     this.address = server.address() as AddressInfo;
-    const history = new History(this.registry);
-    const routes = new Routes(this.registry, history, this.settings);
+    this.registry.fleet.reporter.start();
+    const routes = new Routes(this.registry, this.settings);
     return (
       server
         .on('request', (request, response) => void serve(routes, request, response))
         // A connection that cannot be accepted, as when a flood has used up the file handles, must not end the process.
         .on('error', () => {})
-        .on('close', () => history.stop())
     );
   }
 }
@@ -97,8 +95,7 @@ async function serve(routes: Routes, request: IncomingMessage, response: ServerR
   try {
     send(response, 200, await routes.answer(request));
   } catch (error) {
-    const { statusCode, message, headers } =
-      error instanceof HttpError ? error : new HttpError(500, String(error));
+    const { statusCode, message, headers } = toHttpError(error);
     // On a connection that stays open, Node would read the rest of a refused body, however long.
     send(response, statusCode, asJson({ statusCode, message }), { ...headers, connection: 'close' });
   }

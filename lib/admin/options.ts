@@ -10,7 +10,7 @@ export interface BulkheadAdminOptions {
   port?: number | string;
   /** Default `'127.0.0.1'`. Any address but a loopback one needs a `token`. */
   host?: string;
-  /** A secret of 16 characters or more, which reads and resizes then need. Default: none, so nothing can be changed. */
+  /** A secret of 16 characters or more, which reads and changes then need. Default: none, so nothing can be changed. */
   token?: string;
   /** `false` checks the options and opens no port. Default true. */
   enabled?: boolean | string;

@@ -44,6 +44,21 @@ describe('BulkheadAdminModule', () => {
     expect(logs.join()).not.toContain(token);
   });
 
+  it('logs an override and its end, but neither the tenant nor the note', async () => {
+    const { app, logs } = await startApp({
+      options,
+      imports: [BulkheadAdminModule.forRoot({ port: 0, token })],
+    });
+    const port = Number(new URL(app.get(BulkheadAdminServer).url!).port);
+    const headers = { authorization: `Bearer ${token}` };
+    const tenant = { compartment: 'payments', partition: 'secret-tenant' };
+    const body = { ...tenant, options: { maxConcurrentCalls: 1 }, note: 'secret note' };
+    await send(port, 'POST /override', { body, headers });
+    await send(port, 'POST /clear', { body: tenant, headers });
+    expect(logs.filter((line) => line.includes('override'))).toHaveLength(2);
+    expect(logs.join()).not.toContain('secret');
+  });
+
   it("shows the application's context bulkhead", async () => {
     const context = new ContextBulkhead({ countTokens: (text) => text.length });
     await context.capToolOutput('four', { tool: 'grep' });

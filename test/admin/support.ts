@@ -8,8 +8,9 @@ export const token = 'a-token-for-the-tests';
 export async function startAdmin(
   options: BulkheadAdminOptions = {},
   compartments: BulkheadRegistryOptions['compartments'] = { payments: { maxConcurrentCalls: 2 } },
+  stores: BulkheadRegistryOptions = {},
 ) {
-  const registry = new BulkheadRegistry({ compartments, shutdownTimeout: 0 });
+  const registry = new BulkheadRegistry({ compartments, shutdownTimeout: 0, ...stores });
   const admin = new BulkheadAdminServer(registry, { port: 0, ...options });
   await admin.listen();
   onTestFinished(async () => {

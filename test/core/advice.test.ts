@@ -1,4 +1,6 @@
 import type { Compartment } from 'nestjs-bulkhead';
+import { ConnectionBulkhead } from 'nestjs-bulkhead/connections';
+import pg from 'pg';
 import { describe, expect, test, vi } from 'vitest';
 import { settle } from '../support/async.js';
 import { advance, compartmentWith, family, useFakeClock } from './support.js';
@@ -78,6 +80,26 @@ describe('advice', () => {
     });
     const advice = (await traffic(c, 15, 300, 100))!;
     expect([advice.maxConcurrentCalls, advice.limitedBy?.parent]).toEqual([slots, limitedBy]);
+  });
+
+  test('is at most the size of its connection pool', async () => {
+    const compartment = compartmentWith({ maxConcurrentCalls: 32 });
+    const pool = new pg.Pool({ max: 32 });
+    expect(new ConnectionBulkhead(compartment, pool).compartment).toBe(compartment);
+    expect(await traffic(compartment, 15, 300, 100)).toMatchObject({
+      maxConcurrentCalls: 32,
+      limitedBy: { pool: true },
+    });
+  });
+
+  test('leaves room for ordinary calls beside what is reserved', async () => {
+    const { registry, c } = family({
+      p: { maxConcurrentCalls: 200, reservedForCritical: 2 },
+      idle: { parent: 'p', maxConcurrentCalls: 50, reservedCalls: 50 },
+      c: { parent: 'p', maxConcurrentCalls: 100 },
+    });
+    await traffic(c, 15, 300, 100);
+    expect(registry.status().p!.advice!.maxConcurrentCalls).toBe(45 + 52);
   });
 
   test('is for the normal peak: not for the quiet hours, nor for an outage', async () => {

@@ -122,3 +122,58 @@ describe.each(PLATFORMS)('BulkheadHealthIndicator on %s', (platform) => {
     );
   });
 });
+
+describe('a critical compartment', () => {
+  const tenant = { partition: 'secret-tenant' };
+  const breaker = { minimumNumberOfCalls: 1 };
+  const tooMany = () => new Response(null, { status: 429, headers: { 'retry-after': '30' } });
+
+  it.each([
+    ['paused', {}, (registry) => registry.get('parent').pause('1m')],
+    [
+      'partition-paused',
+      { obeyRetryAfter: true, partitions: {} },
+      (registry) => registry.get('c').execute(tooMany, tenant),
+    ],
+    [
+      'partition-quota-exhausted',
+      { partitions: { quota: { tokens: 1, per: '1m' } } },
+      (registry) => registry.get('c').execute(() => {}, tenant),
+    ],
+    [
+      'partition-circuit-open',
+      { partitions: { circuitBreaker: breaker } },
+      (registry) =>
+        registry
+          .get('c')
+          .execute(() => Promise.reject(new Error('down')), tenant)
+          .catch(() => {}),
+    ],
+    [
+      'partition-full',
+      {},
+      (registry) =>
+        registry.fleet.override('c', { maxConcurrentCalls: 0 }, { ...tenant, note: 'secret note' }),
+    ],
+  ])(
+    'stays up, and names no tenant, while calls wait or are refused as %s',
+    async (reason, options, arrange) => {
+      const registry = new BulkheadRegistry({
+        compartments: { parent: {}, c: { parent: 'parent', ...options } },
+        shutdownTimeout: 0,
+      });
+      onTestFinished(() => registry.close());
+      await arrange(registry);
+      await expect(registry.get('c').acquire(tenant)).rejects.toMatchObject({ reason });
+      registry.get('c').configure({ maxWaitDuration: '5m' });
+      registry
+        .get('c')
+        .acquire(tenant)
+        .catch(() => {});
+      const check = { critical: ['parent', 'c'], saturatedFor: 0, details: true };
+      const { health } = new BulkheadHealthIndicator(registry).isHealthy('health', check);
+      expect(health).toMatchObject({ status: 'up', saturated: [] });
+      expect(JSON.stringify(health)).not.toContain('secret');
+    },
+  );
+});

@@ -2,10 +2,9 @@
 const TOKEN_KEY = 'nestjs-bulkhead.token';
 const TIMEOUT_MS = 10000;
 
-export const getStatus = (token) => ask('status', {}, token);
+export const getFleet = (process, token) => ask(`fleet?${new URLSearchParams({ process })}`, {}, token);
 
-export const resize = (compartment, maxConcurrentCalls) =>
-  ask('resize', { method: 'POST', body: JSON.stringify({ compartment, maxConcurrentCalls }) });
+export const post = (path, body) => ask(path, { method: 'POST', body: JSON.stringify(body) });
 
 // Throws an error with a statusCode if the server refused, and without one if it did not answer.
 async function ask(path, init, token = sessionStorage.getItem(TOKEN_KEY)) {

@@ -13,10 +13,12 @@ export function adviceOf(node: CompartmentNode): Advice | undefined {
   const cpuBound = cpu !== undefined && isCpuBound(cpu, advice);
   // Overload says nothing of the normal peak, but does show that more slots will not help.
   if (isFromOverload && !cpuBound) return undefined;
+  // Reserved slots may lie idle, so they come on top.
+  const needed = Math.max(advice.maxConcurrentCalls + node.slots.reserved, node.settings.reservedCalls);
   return ceilingsOf(node).reduce<Advice>(
     (lowest, ceiling) =>
       ceiling.maxConcurrentCalls < lowest.maxConcurrentCalls ? { ...lowest, ...ceiling } : lowest,
-    cpuBound ? { ...advice, cpuBound } : advice,
+    { ...advice, maxConcurrentCalls: needed, ...(cpuBound && { cpuBound }) },
   );
 }
 

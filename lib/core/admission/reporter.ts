@@ -4,9 +4,9 @@ import { History, STEP_MS, type Counts } from '../stats/history.js';
 import { now } from '../util/clock.js';
 import type { CompartmentTree } from './compartment-tree.js';
 import type { CompartmentNode } from './node.js';
-import { statusOf } from './status.js';
+import { partitionStatusOf, statusOf } from './status.js';
 
-const NO_CALLS: Counts = { admitted: 0, rejected: 0, rejectedBy: {} };
+const NO_CALLS: Counts = { calls: 0, admitted: 0, rejected: 0, rejectedBy: {} };
 
 /** Describes every compartment for the fleet and the admin page. Once started, it keeps their history. */
 export class Reporter {
@@ -45,10 +45,15 @@ export class Reporter {
 
   private reportOf(node: CompartmentNode): CompartmentReport {
     const { tree } = this;
-    const configured = toSettings(mergeSettings(tree.defaults, tree.definitionOf(node.name).options));
+    const { options, changes } = tree.definitionOf(node.name);
+    const configuredCalls = toSettings(mergeSettings(tree.defaults, options)).maxConcurrentCalls;
+    const status = statusOf(node, { partitions: true });
+    const refused = status.topPartitions?.filter(({ rejected }) => rejected > 0);
     return {
-      ...statusOf(node, { partitions: true }),
-      configuredCalls: configured.maxConcurrentCalls,
+      ...status,
+      configuredCalls,
+      resizedTo: changes?.maxConcurrentCalls === configuredCalls ? undefined : changes?.maxConcurrentCalls,
+      refusedPartitions: refused?.map(({ partition }) => partitionStatusOf(node, partition)),
       limits: limitsOf(node),
       ...this.historyOf(node).report(countsOf(node)),
     };
@@ -68,9 +73,11 @@ export class Reporter {
 
 function countsOf(node: CompartmentNode): Counts {
   const refuser = (node.settings.mode === 'observe' && node.shadow?.node) || node;
+  const { admitted, rejected, cancelled } = node.counters.totals;
   node.queue.updateSaturation();
   return {
-    admitted: node.counters.totals.admitted,
+    calls: admitted + rejected + cancelled,
+    admitted,
     rejected: refuser.counters.totals.rejected,
     rejectedBy: { ...refuser.counters.rejectedBy },
     saturatedForMs: node.saturation.durationMs,

@@ -1,4 +1,4 @@
-import type { CompartmentStatus } from './status.js';
+import type { CompartmentStatus, PartitionStatus } from './status.js';
 
 /** A compartment's last five minutes. In `'observe'` mode, calls that would have been refused count as rejected. */
 export interface Recent {
@@ -37,7 +37,13 @@ export interface ReportedLimits {
 export interface CompartmentReport extends CompartmentStatus {
   /** `maxConcurrentCalls` before any resize or override. */
   configuredCalls: number;
+  /** What `resize` or `configure` has made of it in this process, also while an override hides that. */
+  resizedTo?: number;
   limits: ReportedLimits;
+  /** The limits of those of its heaviest tenants that have been refused. */
+  refusedPartitions?: PartitionStatus[];
+  /** Its own calls over the time that `topPartitions` covers, those without a tenant included. */
+  callsIn15Minutes: number;
   recent: Recent;
   /** The latest, if there has been any. */
   trouble?: Trouble;

@@ -1,14 +1,16 @@
 import type { RejectionReason } from '../model/exceptions.js';
-import type { Recent, Trouble } from '../model/report.js';
+import type { CompartmentReport, Trouble } from '../model/report.js';
 import { now } from '../util/clock.js';
 
 export const STEP_MS = 5000;
 const STEPS = 60;
+const STEPS_IN_15_MINUTES = 180;
 /** Trouble that returns within this time is still the same trouble. */
 const LONGEST_LULL_MS = 60_000;
 
 /** A compartment's totals at one moment. */
 export interface Counts {
+  calls: number;
   admitted: number;
   rejected: number;
   rejectedBy: Partial<Record<RejectionReason, number>>;
@@ -20,6 +22,7 @@ type Sample = Counts & { at: number };
 /** One compartment's last five minutes, from samples of its totals, so that calls pay nothing for it. */
 export class History {
   private readonly samples: Sample[];
+  private readonly callsAtStep = [0];
   private latest: Sample;
   private trouble: Trouble | undefined;
 
@@ -31,9 +34,10 @@ export class History {
   /** Call it every `STEP_MS`. */
   endStep(counts: Counts): void {
     if (this.samples.push(this.observe(counts)) > STEPS) this.samples.shift();
+    if (this.callsAtStep.push(counts.calls) > STEPS_IN_15_MINUTES) this.callsAtStep.shift();
   }
 
-  report(counts: Counts): { recent: Recent; trouble?: Trouble } {
+  report(counts: Counts): Pick<CompartmentReport, 'recent' | 'trouble' | 'callsIn15Minutes'> {
     const { samples } = this;
     const current = this.observe(counts);
     const oldest = samples[0]!;
@@ -54,7 +58,11 @@ export class History {
       rejected: samples.map(({ rejected }, step) => (samples[step + 1] ?? current).rejected - rejected),
       rejectedBy: Object.fromEntries(rejectedBy),
     };
-    return { recent, trouble: trouble && { since: toClock(trouble.since), until: toClock(trouble.until) } };
+    return {
+      recent,
+      callsIn15Minutes: counts.calls - this.callsAtStep[0]!,
+      trouble: trouble && { since: toClock(trouble.since), until: toClock(trouble.until) },
+    };
   }
 
   private observe(counts: Counts): Sample {
