@@ -43,10 +43,10 @@ describe.each(PLATFORMS)('BulkheadHealthIndicator on %s', (platform) => {
     await context.capToolOutput('', { tool: 'refund_tool' });
     context.agent('refund_agent');
     const leave = new AbortController();
-    for (const name of ['payment', 'payment', 'search', 'search', ROUTE, ROUTE]) {
+    for (const [index, name] of ['payment', 'payment', 'search', 'search', ROUTE, ROUTE].entries()) {
       registry
         .get(name)
-        .acquire({ partition: 'secret-tenant', signal: leave.signal })
+        .acquire({ partition: `secret-tenant-${index}`, signal: leave.signal })
         .catch(() => {});
     }
     return { ...started, leave };

@@ -1,4 +1,3 @@
-import { mergeSettings, toSettings } from '../config/settings.js';
 import type { CompartmentReport, ReportedLimits } from '../model/report.js';
 import { History, STEP_MS, type Counts } from '../stats/history.js';
 import { now } from '../util/clock.js';
@@ -44,19 +43,20 @@ export class Reporter {
   }
 
   private reportOf(node: CompartmentNode): CompartmentReport {
-    const { tree } = this;
-    const { options, changes } = tree.definitionOf(node.name);
-    const configuredCalls = toSettings(mergeSettings(tree.defaults, options)).maxConcurrentCalls;
-    const status = statusOf(node, { partitions: true });
-    const refused = status.topPartitions?.filter(({ rejected }) => rejected > 0);
-    return {
-      ...status,
-      configuredCalls,
-      resizedTo: changes?.maxConcurrentCalls === configuredCalls ? undefined : changes?.maxConcurrentCalls,
-      refusedPartitions: refused?.map(({ partition }) => partitionStatusOf(node, partition)),
-      limits: limitsOf(node),
-      ...this.historyOf(node).report(countsOf(node)),
-    };
+    // Completed in place: a spread with further keys takes longer than all the rest.
+    const report = statusOf(node, { partitions: true }) as CompartmentReport;
+    const { recent, trouble, callsIn15Minutes } = this.historyOf(node).report(countsOf(node));
+    report.configuredCalls = this.tree.definedLimits.get(node.name)!;
+    const resizedTo = this.tree.definitionOf(node.name).changes?.maxConcurrentCalls;
+    if (resizedTo !== report.configuredCalls) report.resizedTo = resizedTo;
+    const refused = report.topPartitions?.filter(({ rejected }) => rejected > 0);
+    if (refused?.length)
+      report.refusedPartitions = refused.map(({ partition }) => partitionStatusOf(node, partition));
+    report.callsIn15Minutes = callsIn15Minutes;
+    report.limits = limitsOf(node);
+    report.recent = recent;
+    report.trouble = trouble;
+    return report;
   }
 
   private sample(): void {

@@ -27,7 +27,7 @@ export class History {
   private trouble: Trouble | undefined;
 
   constructor(counts: Counts, at: number) {
-    this.latest = { ...counts, at };
+    this.latest = { at, ...counts };
     this.samples = [this.latest];
   }
 
@@ -73,6 +73,6 @@ export class History {
       const goesOn = trouble !== undefined && began - trouble.until <= LONGEST_LULL_MS;
       this.trouble = { since: goesOn ? trouble.since : began, until: at };
     }
-    return (this.latest = { ...counts, at });
+    return (this.latest = { at, ...counts });
   }
 }
