@@ -63,6 +63,8 @@ export interface Limit<Hold = unknown> {
   onQueueEmpty?(): void;
   /** Whether the call's tenant may add a waiter to a queue of this length. `'none'`: it has no share at all. */
   queueShare?(call: Call, maxQueuedCalls: number): 'open' | 'full' | 'none';
+  /** Whether the call's tenant has so many waiters for this limit that the free places are kept for others. */
+  crowdsQueue?(call: Call, freePlaces: number): boolean;
 
   /** New settings, which still ask for this limit. It keeps its state. */
   configure(settings: Settings): void;
