@@ -18,10 +18,14 @@ const NOW = `
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)`;
 
-/** ARGV: the known revision, the reader's id or nothing. A Redis that is out of memory can still be read. */
+/**
+ * ARGV: the known revision, the reader's id or nothing. A Redis that is out of memory can still be read,
+ * but a primary that has become a replica must be left.
+ */
 export const READ = `${NOW}
 if ARGV[2] ~= '' then
-  redis.pcall('ZADD', KEYS[2], now, ARGV[2])
+  local added = redis.pcall('ZADD', KEYS[2], now, ARGV[2])
+  if type(added) == 'table' and string.find(added.err, 'READONLY') then return added end
   redis.pcall('ZREMRANGEBYSCORE', KEYS[2], '-inf', now - ${ALIVE_MS})
   redis.pcall('PEXPIRE', KEYS[2], ${ALIVE_MS})
 end

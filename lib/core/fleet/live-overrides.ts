@@ -22,6 +22,7 @@ type Outcomes = Map<string | undefined, Outcome>;
 export class LiveOverrides implements Overlay {
   private wanted = new Map<string, Entry[]>();
   private readonly outcomes = new Map<string, Outcomes>();
+  private readonly parsedLimits = new WeakMap<Entry, PartitionLimitSettings>();
   private time = 0;
 
   constructor(private readonly tree: CompartmentTree) {}
@@ -48,7 +49,7 @@ export class LiveOverrides implements Overlay {
       for (const name of new Set([...before.keys(), ...this.wanted.keys()])) {
         if (!this.hasChanged(name)) continue;
         if (this.tree.nodes.has(name)) this.tree.refresh(name);
-        else this.tryEach(name, () => unknownCompartment());
+        else this.tryEach(name, unknownCompartment);
       }
     });
   }
@@ -56,11 +57,21 @@ export class LiveOverrides implements Overlay {
   settingsOf(name: string, configured: Settings): Settings {
     let settings = configured;
     const tenants = new Map<string, PartitionLimitSettings>();
-    this.tryEach(name, ({ partition, options }) => {
+    this.tryEach(name, (entry) => {
+      const { partition, options } = entry;
       if (partition === undefined) settings = this.tree.withOverride(name, options);
-      else tenants.set(partition, parseOptions(partitionLimits, options, `${name}.override`));
+      else tenants.set(partition, this.tenantLimitsOf(entry));
     });
     return withTenants(settings, tenants);
+  }
+
+  private tenantLimitsOf(entry: Entry): PartitionLimitSettings {
+    if (!this.parsedLimits.has(entry))
+      this.parsedLimits.set(
+        entry,
+        parseOptions(partitionLimits, entry.options, `${entry.compartment}.override`),
+      );
+    return this.parsedLimits.get(entry)!;
   }
 
   private hasChanged(name: string): boolean {

@@ -22,6 +22,8 @@ export class StateSync {
   /** Set while the store is down. */
   error: Error | undefined;
   private stored = { revision: '', state: this.state };
+  /** Saves parsing what this process has just written. */
+  private written: { text: string; state: FleetState } | undefined;
   private clockOffset = -Infinity;
   private lastTask: Promise<unknown> = Promise.resolve();
   private nextRefresh: Promise<void> | undefined;
@@ -65,7 +67,7 @@ export class StateSync {
       const snapshot = await this.read();
       this.adopt(this.stored.state.merge(this.state));
       const next = change(this.state, snapshot.time);
-      if (next === this.stored.state || (await this.guard(() => this.store.write(String(next), snapshot)))) {
+      if (next === this.stored.state || (await this.write(next, snapshot))) {
         this.setError(undefined);
         return this.adopt(next);
       }
@@ -82,11 +84,21 @@ export class StateSync {
     this.clockOffset = Math.min(Math.max(this.clockOffset, time - now()), time - sentAt + 1);
     if (revision === this.stored.revision) return snapshot;
     try {
-      this.stored = { revision, state: revision === '' ? new FleetState() : FleetState.parse(text!) };
+      this.stored = { revision, state: revision === '' ? new FleetState() : this.parse(text!) };
     } catch (cause) {
       throw this.fail(cause);
     }
     return snapshot;
+  }
+
+  private parse(text: string): FleetState {
+    return text === this.written?.text ? this.written.state : FleetState.parse(text);
+  }
+
+  private write(state: FleetState, basis: FleetSnapshot): Promise<boolean> {
+    const text = String(state);
+    this.written = { text, state };
+    return this.guard(() => this.store.write(text, basis));
   }
 
   private adopt(state: FleetState): void {

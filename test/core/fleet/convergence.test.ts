@@ -35,7 +35,7 @@ function fleetOf(size: number, initial?: object[]) {
     lose: (count: number) => versions.splice(Math.max(1, versions.length - count)),
     store,
     stored: () => JSON.parse(versions.at(-1)!.text).entries,
-    async readAll() {
+    readAll: async () => {
       for (const { fleet } of [...registries, ...registries]) await fleet.ready();
     },
     close: () => Promise.all(registries.map((registry) => registry.close())),

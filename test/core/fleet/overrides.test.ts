@@ -1,4 +1,5 @@
 import { Logger } from '@nestjs/common';
+import fc from 'fast-check';
 import { BulkheadConfigError, BulkheadRegistry } from 'nestjs-bulkhead';
 import { afterEach, beforeEach, describe, expect, it, vi } from 'vitest';
 import { settle } from '../../support/async.js';
@@ -115,6 +116,33 @@ describe('an override of a tenant', () => {
       expect(await statesOf([hold(api, { partition })])).toEqual(['running']);
     },
   );
+});
+
+it("changes nothing for other tenants when a tenant's override comes and goes", async () => {
+  const step = fc.record({
+    action: fc.constantFrom('call', 'call', 'call', 'finish', 'override', 'clear'),
+    partition: fc.constantFrom('a', 'b', undefined),
+    priority: fc.constantFrom('normal' as const, 'low' as const),
+    weight: fc.integer({ min: 1, max: 2 }),
+  });
+  const property = fc.asyncProperty(fc.array(step, { maxLength: 40, size: 'max' }), async (steps) => {
+    const [plain, overridden] = [1, 2].map(() => ({
+      ...family({ api: { maxConcurrentCalls: 3, maxQueuedCalls: 5, maxWaitDuration: '1h' } }),
+      calls: [] as ReturnType<typeof hold>[],
+    }));
+    const { fleet } = overridden.registry;
+    for (const { action, ...call } of steps) {
+      if (action === 'override')
+        await fleet.override('api', { maxConcurrentCalls: 1 }, { partition: 'acme' });
+      if (action === 'clear') await fleet.clear('api', { partition: 'acme' });
+      for (const { api, calls } of [plain, overridden]) {
+        if (action === 'call') calls.push(hold(api, call));
+        if (action === 'finish') await calls.find(({ state }) => state === 'running')?.finish();
+      }
+      expect(await statesOf(overridden.calls)).toEqual(await statesOf(plain.calls));
+    }
+  });
+  await fc.assert(property, { seed: 17, numRuns: 50 });
 });
 
 it('announces each change, and logs one line with no key and no note', async () => {

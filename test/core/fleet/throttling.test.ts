@@ -16,6 +16,7 @@ describe.each([
   { reason: 'partition-full', name: 'api', options: narrow, size: 'weight', partition: 'acme' },
   { reason: 'quota-exhausted', name: 'api', options: small, size: 'cost' },
   { reason: 'quota-exhausted', name: 'all', options: small, size: 'cost' },
+  { reason: 'partition-quota-exhausted', name: 'api', options: small, size: 'cost', partition: 'acme' },
 ])(
   'a call that only an override of $name keeps out, as $reason',
   ({ reason, name, options, size, partition }) => {

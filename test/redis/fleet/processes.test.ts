@@ -35,36 +35,30 @@ describe.skipIf(!available('redis'))('a fleet of real processes', { timeout: 90_
   const hasProcesses = (replica: Replica, count: number) =>
     eventually(async () => expect((await replica.send('fleet', 'status')).processes).toHaveLength(count));
 
-  async function worksOn(where?: object) {
-    const start = newFleet(where);
-    await Promise.all([start(a), start(b)]);
-    await limit(a, 4);
-    await limit(b, 1, { partition: 'acme' });
-    await allHave([a, b], 4);
-    await allHave([a, b], 1, 'acme');
-    expect(await start(c)).toBe(4);
-    await hasProcesses(a, 3);
-    await c.send('fleet', 'clear', 'api');
-    await allHave([a, b, c], 10);
-    await a.send('api', 'pause', '1h');
-    await allHave([a, b, c], 0);
-    await b.send('api', 'resume');
-    await allHave([a, b, c], 10);
-  }
-
-  it('shares overrides, pauses and status, also with a replica that starts later', () => worksOn());
-
-  it.skipIf(!available('valkey'))('does so on Valkey', async () => {
-    const valkey = await startRedis({ flavor: 'valkey' });
-    onTestFinished(() => valkey.stop());
-    await worksOn({ redis: { port: valkey.port } });
-  });
-
-  it('does so on Redis Cluster', async () => {
-    const cluster = await startRedisCluster();
-    onTestFinished(() => cluster.stop());
-    await worksOn({ nodes: cluster.nodes });
-  });
+  it.for(['Redis', 'Valkey', 'Redis Cluster'])(
+    'shares overrides, pauses and status on %s',
+    async (kind, { skip }) => {
+      skip(kind === 'Valkey' && !available('valkey'));
+      const server: any = await (kind === 'Redis Cluster'
+        ? startRedisCluster()
+        : startRedis({ flavor: kind.toLowerCase() }));
+      onTestFinished(() => server.stop());
+      const start = newFleet({ nodes: server.nodes, redis: { port: server.port } });
+      await Promise.all([start(a), start(b)]);
+      await limit(a, 4);
+      await limit(b, 1, { partition: 'acme' });
+      await allHave([a, b], 4);
+      await allHave([a, b], 1, 'acme');
+      expect(await start(c)).toBe(4);
+      await hasProcesses(a, 3);
+      await c.send('fleet', 'clear', 'api');
+      await allHave([a, b, c], 10);
+      await a.send('api', 'pause', '1h');
+      await allHave([a, b, c], 0);
+      await b.send('api', 'resume');
+      await allHave([a, b, c], 10);
+    },
+  );
 
   it("ends an override by Redis's clock, also in a replica that is cut off", async () => {
     const [start, link] = [newFleet(), await startLink(redis.port)];
@@ -77,6 +71,8 @@ describe.skipIf(!available('redis'))('a fleet of real processes', { timeout: 90_
     link.cut();
     await allHave([a, b], 10);
     await allHave([a, b], 2, 'acme');
+    const [{ expiresAt }] = await a.send('fleet', 'overrides');
+    expect(Math.abs(expiresAt - Date.now() - 600_000)).toBeLessThan(100_000);
   });
 
   it('leaves all with the same of several that are written at once, and loses no other', async () => {
@@ -140,7 +136,9 @@ describe.skipIf(!available('redis'))('a fleet of real processes', { timeout: 90_
 
   it('follows Sentinel from a frozen primary, and restores what the replica lacked', async () => {
     const sentinel = await startRedisSentinel({ downAfterMs: 500 });
-    onTestFinished(async () => void (await sentinel.stop()));
+    onTestFinished(async () => {
+      await sentinel.stop();
+    });
     const start = newFleet({ redis: sentinel.options });
     await Promise.all([start(a), start(b)]);
     await limit(a, 4);

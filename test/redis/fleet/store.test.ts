@@ -171,6 +171,21 @@ describe.skipIf(!available('redis'))('RedisFleetStore', () => {
     expect(await fleet.overrides()).toEqual([]);
   });
 
+  it('leaves a primary that has become a replica', async () => {
+    const client = connect(redis.port);
+    const { fleet } = await member(undefined, client);
+    const other = await startRedis();
+    onTestFinished(async () => {
+      await admin.replicaof('NO', 'ONE');
+      await other.stop();
+    });
+    // As a host name would, the client's next connection leads to the new primary.
+    client.options.port = other.port;
+    await admin.replicaof('127.0.0.1', other.port);
+    await fleet.ready().catch(() => {});
+    await eventually(() => expect(client.stream.remotePort).toBe(other.port));
+  });
+
   it('drops a write that reaches Redis after its caller has given up', async () => {
     const connection = new RedisFleetStore(admin).join({ id: 'x', onChange() {}, report: () => '' });
     onTestFinished(() => connection.close());
