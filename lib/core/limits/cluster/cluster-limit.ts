@@ -5,7 +5,7 @@ import type { Settings } from '../../config/settings.js';
 import type { CompartmentStatus } from '../../model/status.js';
 import type { Block, Lease, Limit, LimitHost, LimitKind, RemoteAttempt } from '../limit.js';
 import { PARTITION_FULL } from '../tenant-slots.js';
-import { ClusterQuota } from './cluster-quota.js';
+import { BLOCKS, ClusterQuota } from './cluster-quota.js';
 import { OutageLimit, STORE_UNAVAILABLE, STORE_UNAVAILABLE_REFUSAL } from './outage-limit.js';
 import { RETRY_MS, RetryGate } from './retry-gate.js';
 import { StoreClient } from './store-client.js';
@@ -20,7 +20,12 @@ type Refusal = Extract<LeaseResult, { granted: false }>;
 type Grant = Extract<LeaseResult, { granted: true }>;
 
 export const clusterKind: LimitKind = {
-  reasons: ['cluster-full', 'quota-exhausted', 'partition-quota-exhausted', 'store-unavailable'],
+  reasons: ['cluster-full', 'store-unavailable'],
+  reasonsWith: ({ cluster }) => [
+    ...(cluster?.maxConcurrentCallsPerPartition === undefined ? [] : [PARTITION_FULL.reason]),
+    ...(cluster?.quota ? [BLOCKS.quota.reason] : []),
+    ...(cluster?.quotaPerPartition ? [BLOCKS.quotaPerPartition.reason] : []),
+  ],
   appliesTo: ({ cluster }) => cluster !== undefined,
   create(settings, host) {
     const limit = new ClusterLimit(settings, host);

@@ -2,11 +2,12 @@ import type { Settings } from '../../config/settings.js';
 import type { Call } from '../../model/call.js';
 import type { LeaseRequest, LeaseResult, Quota } from '../../model/lease-store.js';
 import type { Block, Limit, LimitHost } from '../limit.js';
+import { PARTITION_QUOTA_EXHAUSTED } from '../tenant-quota.js';
 import { QuotaEstimate } from './quota-estimate.js';
 
-const BLOCKS = {
+export const BLOCKS = {
   quota: { reason: 'quota-exhausted', saturates: true, isTimed: true },
-  quotaPerPartition: { reason: 'partition-quota-exhausted', isTimed: true },
+  quotaPerPartition: PARTITION_QUOTA_EXHAUSTED,
 } satisfies Record<string, Block>;
 
 /** `cluster.quota` or `cluster.quotaPerPartition`, as the queue sees it. `ClusterLimit` asks the store for the tokens. */
@@ -14,6 +15,7 @@ export class ClusterQuota implements Limit {
   readonly perTenant: boolean;
   readonly block: Block;
   quota: Quota | undefined;
+  private hasQueueLimits = false;
   /** A tenant has one only while its calls wait or ask. */
   private readonly estimates = new Map<string | undefined, QuotaEstimate>();
 
@@ -27,7 +29,8 @@ export class ClusterQuota implements Limit {
     this.configure(settings);
   }
 
-  configure({ cluster }: Settings): void {
+  configure({ cluster, partitions }: Settings): void {
+    this.hasQueueLimits = partitions?.maxQueuedCalls !== undefined;
     const quota = (this.quota = cluster![this.option]);
     for (const estimate of this.estimates.values()) {
       if (quota !== undefined) estimate.bucket.configure(quota);
@@ -57,6 +60,12 @@ export class ClusterQuota implements Limit {
 
   countWaiter(call: Call, change: 1 | -1): void {
     this.use(call, (estimate) => estimate.countWaiter(call, change));
+  }
+
+  /** A tenant that has spent its quota gets no more places in the queue than are still free. */
+  crowdsQueue(call: Call, freePlaces: number): boolean {
+    const estimate = this.perTenant && !this.hasQueueLimits ? this.find(call) : undefined;
+    return estimate?.isShort === true && estimate.demand.waiters >= Math.max(1, freePlaces);
   }
 
   countAsking(call: Call, change: 1 | -1): void {

@@ -2,12 +2,14 @@ import { isBacklog, type Call } from '../../model/call.js';
 import type { Quota } from '../../model/lease-store.js';
 import { now } from '../../util/clock.js';
 import { Timer } from '../../util/timer.js';
+import { Demand } from '../quota.js';
 import { TokenBucket } from '../token-bucket.js';
 import { RETRY_MS } from './retry-gate.js';
 
 /** What this process knows of one bucket in the store. It only decides when waiters ask; the store decides who starts. */
 export class QuotaEstimate {
   readonly bucket: TokenBucket;
+  readonly demand = new Demand();
   /** The store has refused a waiter, so calls ask only when the estimate has room for them. */
   isShort = false;
   /** Tells the store that nobody waits any more. */
@@ -15,8 +17,6 @@ export class QuotaEstimate {
   private readonly timer: Timer;
   private readonly asking = { calls: 0, cost: 0 };
   private waiters = 0;
-  /** What the waiters of each priority will spend. */
-  private readonly demand = [0, 0, 0];
   private expiresAt = 0;
 
   constructor(
@@ -44,11 +44,8 @@ export class QuotaEstimate {
     return true;
   }
 
-  /** Counts the waiters that the call would have to let go first. */
-  retryAfterMs({ cost, priorityIndex }: Call): number {
-    return this.bucket.msUntil(
-      this.demand.slice(0, priorityIndex + 1).reduce((sum, next) => sum + next, cost),
-    );
+  retryAfterMs(call: Call): number {
+    return this.bucket.msUntil(this.demand.upTo(call));
   }
 
   update(tokensLeft: number): void {
@@ -76,8 +73,7 @@ export class QuotaEstimate {
 
   countWaiter(call: Call, change: 1 | -1): void {
     this.waiters += change;
-    if (this.waiters === 0) this.demand.fill(0);
-    else if (!isBacklog(call)) this.demand[call.priorityIndex]! += call.cost * change;
+    if (!isBacklog(call)) this.demand.count(call, change);
   }
 
   /** From now on every call asks again. */
