@@ -1,8 +1,8 @@
-import { ApolloDriver } from '@nestjs/apollo';
 import { Catch, Injectable, UseFilters } from '@nestjs/common';
-import { Args, GraphQLModule, Parent, Query, ResolveField, Resolver } from '@nestjs/graphql';
+import { Args, Parent, Query, ResolveField, Resolver } from '@nestjs/graphql';
 import { Bulkhead, BulkheadFullException, type BulkheadModuleOptions } from 'nestjs-bulkhead';
 import { describe, expect, test } from 'vitest';
+import { APOLLO, DRIVERS } from '../../support/graphql.js';
 import { eventually, startApp, Work } from '../../support/nest.js';
 import { range, Tally, tenantsIn } from './support.js';
 
@@ -10,7 +10,8 @@ const typeDefs = `
   type Item { guarded: Int, viaProvider: Int, withFallback: Int, sibling: Int, filtered: Int }
   type Query { items(count: Int): [Item] }`;
 
-async function start(
+async function startOn(
+  driver: (typeof DRIVERS)[number],
   run: (id: number) => Promise<unknown>,
   options: BulkheadModuleOptions = {},
   graphql = {},
@@ -62,7 +63,7 @@ async function start(
   }
   const app = await startApp({
     options: { compartments: { desk: {}, other: {} }, ...options },
-    imports: [GraphQLModule.forRoot({ driver: ApolloDriver, typeDefs, ...graphql })],
+    ...driver.setup({ typeDefs, ...graphql }),
     providers: [Desk, Items],
   });
   const ask = (count: number, fields: string, headers = {}) =>
@@ -70,13 +71,20 @@ async function start(
   return { ...app, ask };
 }
 
-describe("one request's fields", () => {
-  test.each([
+describe.each(DRIVERS)("one request's fields, on $name", (driver) => {
+  const start = startOn.bind(null, driver);
+
+  test.each<any[]>([
     ['guarded', 100],
-    ['guarded', 10_000],
     ['viaProvider', 100],
-    ['viaProvider', 10_000],
     ['withFallback', 100],
+    // The size is a matter of the queue, which is the same on every driver.
+    ...(driver === APOLLO
+      ? [
+          ['guarded', 10_000],
+          ['viaProvider', 10_000],
+        ]
+      : []),
   ])('%s comes back whole for %i items', async (field, count) => {
     const tally = new Tally();
     const { ask } = await start((id) => tally.run(id));

@@ -2,6 +2,7 @@
 import { applications } from './applications.js';
 import { behaviour } from './behaviour.js';
 import { events } from './events.js';
+import { graphqlSubscriptions } from './graphql-subscriptions.js';
 import { grpcStreams } from './grpc-streams.js';
 import { intercepted } from './intercepted.js';
 import { kafkaEvents } from './kafka.js';
@@ -10,6 +11,7 @@ import { WIRES } from './wires.js';
 
 applications();
 grpcStreams();
+graphqlSubscriptions();
 WIRES.forEach(behaviour);
 WIRES.forEach(intercepted);
 events();

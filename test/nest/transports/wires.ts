@@ -3,9 +3,8 @@ import { once } from 'node:events';
 import { fileURLToPath } from 'node:url';
 import { credentials, loadPackageDefinition } from '@grpc/grpc-js';
 import { loadSync } from '@grpc/proto-loader';
-import { ApolloDriver } from '@nestjs/apollo';
 import { Controller, Injectable, type ExecutionContext, type Type } from '@nestjs/common';
-import { Args, GraphQLModule, Mutation, Query, ResolveField, Resolver } from '@nestjs/graphql';
+import { Args, Mutation, Query, ResolveField, Resolver } from '@nestjs/graphql';
 import {
   ClientProxyFactory,
   GrpcMethod,
@@ -21,6 +20,7 @@ import { lastValueFrom } from 'rxjs';
 import { io } from 'socket.io-client';
 import { onTestFinished } from 'vitest';
 import { WebSocket } from 'ws';
+import { APOLLO, DRIVERS } from '../../support/graphql.js';
 import { send, startApp, type Setup } from '../../support/nest.js';
 import { freePort } from '../../support/ports.mjs';
 import { mosquitto, nats, rabbitmq, redis } from './servers.js';
@@ -280,10 +280,11 @@ class DeskResolver {
 export function graphqlWire(
   kind: 'query' | 'mutation' | 'field',
   fieldResolverEnhancers: 'filters'[] = [],
+  driver = APOLLO,
 ): Wire {
   const decorators = { query: Query, mutation: Mutation, field: ResolveField };
   return {
-    name: `a GraphQL ${kind}`,
+    name: `a GraphQL ${kind} on ${driver.name}`,
     seesCallerLeave: true,
     host: () => Resolver('Desk'),
     handler: (field) => (decorators[kind] as (name: string) => MethodDecorator)(field),
@@ -292,7 +293,7 @@ export function graphqlWire(
     async start(type, { providers = [], ...setup } = {}) {
       const app = await startApp({
         ...setup,
-        imports: [GraphQLModule.forRoot({ driver: ApolloDriver, typeDefs, fieldResolverEnhancers })],
+        ...driver.setup({ typeDefs, fieldResolverEnhancers }),
         providers: [type, DeskResolver, ...providers],
       });
       const call = (field: Name, text: string) => {
@@ -315,8 +316,10 @@ export const WIRES: Wire[] = [
   grpcWire('server-streaming gRPC', 'Feed'),
   socketIo,
   plainWs,
-  graphqlWire('query'),
-  graphqlWire('mutation'),
-  graphqlWire('field', ['filters']),
+  ...DRIVERS.flatMap((driver) => [
+    graphqlWire('query', [], driver),
+    graphqlWire('mutation', [], driver),
+    graphqlWire('field', ['filters'], driver),
+  ]),
   ...MESSAGE_WIRES,
 ];
