@@ -60,6 +60,33 @@ describe('the sample app', { timeout: 60_000 }, () => {
     expect((await ask('GET /search?q=teapot')).body).toEqual(['teapot']);
   });
 
+  it('cuts off a dead webhook host and pauses a throttled one, and delivers to the third', async () => {
+    const { ask } = await openShop();
+    const ship = async () => (await ask('POST /orders/1/shipment')).body;
+    expect(await ship()).toEqual({ warehouse: 200, broken: 500, throttled: 429 });
+    expect(await ship()).toMatchObject({ throttled: 'partition-paused' });
+    for (let order = 0; order < 3; order++) await ship();
+    expect(await ship()).toMatchObject({ warehouse: 200, broken: 'partition-circuit-open' });
+  });
+
+  it("streams the model's answers within each plan, and frees the slot of a reader who leaves", async () => {
+    const { url, ask, compartments } = await openShop();
+    const burst = async (headers) => {
+      const answers = await Promise.all(Array.from({ length: 6 }, () => ask('GET /assistant', { headers })));
+      return answers.map(({ body }) => body.reason ?? body).sort();
+    };
+    const answer = 'Try the green tea.';
+    expect(await burst({ 'x-tenant': 'big', 'x-plan': 'pro' })).toEqual(Array(6).fill(answer));
+    expect(await burst({ 'x-tenant': 'small' })).toEqual([
+      answer,
+      answer,
+      ...Array(4).fill('partition-full'),
+    ]);
+    await (await fetch(`${url}/assistant`)).body.cancel();
+    await eventually(async () => expect((await compartments()).model.active).toBe(0));
+    expect((await ask('GET /metrics')).body).toMatch(/compartment="model",reason="partition-full"} 4/);
+  });
+
   it('holds back a flood of daily reports alone, and names it in health', async () => {
     const { ask, compartments } = await openShop();
     const { body: order } = await ask('POST /orders', { body: { item: 'teapot' } });

@@ -1,6 +1,6 @@
 // `npm run soak [seconds]`: the sample app at ten times its capacity, with everything going wrong at once.
 import { fork } from 'node:child_process';
-import { randomUUID } from 'node:crypto';
+import { randomInt, randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { startShop } from '../../sample-app/demo/shop.mjs';
@@ -47,15 +47,15 @@ async function capacityOf(path, options, slots) {
   return (await Promise.all(Array.from({ length: slots }, client))).reduce((sum, rate) => sum + rate);
 }
 
+async function change(path, body) {
+  const headers = { authorization: `Bearer ${token}` };
+  const status = await ask(new URL(path, shop.adminUrl), { method: 'POST', body, headers });
+  if (status !== 200) throw new Error(`${path} was answered with ${status}.`);
+}
+
 async function resizeOrders(maxConcurrentCalls) {
   await tellWitness({ 'POST /orders': 150 });
-  const body = { compartment: 'OrderService', maxConcurrentCalls };
-  const status = await ask(new URL('/resize', shop.adminUrl), {
-    method: 'POST',
-    body,
-    headers: { authorization: `Bearer ${token}` },
-  });
-  if (status !== 200) throw new Error(`The resize was answered with ${status}.`);
+  await change('/resize', { compartment: 'OrderService', maxConcurrentCalls });
   // Calls that were admitted before the resize are still on their way to the witness.
   await sleep(500);
   await tellWitness({ 'POST /orders': maxConcurrentCalls });
@@ -106,6 +106,8 @@ for (let times = 1; times <= OVERLOAD; times++) {
   ]);
 }
 
+await change('/override', { compartment: 'model', partition: 'blocked', options: { maxConcurrentCalls: 0 } });
+const onPro = (tenant) => ({ headers: { 'x-tenant': tenant, 'x-plan': 'pro' } });
 const someLeave = () => ({ leaveAfterMs: Math.random() < 0.05 ? Math.random() * 1500 : undefined });
 const offer = (perSecond, path, options = () => ({})) =>
   arrivals(perSecond, SECONDS, () => ask(shop.url + path, options()));
@@ -117,6 +119,16 @@ const traffic = {
   reports: offer(1, '/reports/sales?days=1', someLeave),
   reads: offer(50, '/orders/1', () => ({ headers: { 'x-tenant': randomUUID() } })),
   search: offer(50, '/search?q=tea'),
+  answers: offer(40, '/assistant', () => ({
+    ...onPro(`tenant-${randomInt(5000)}`),
+    leaveAfterMs: 50 + randomInt(1000),
+  })),
+  blocked: offer(2, '/assistant', () => onPro('blocked')),
+  shipments: offer(5, '/orders/1/shipment', () => ({ method: 'POST' })),
+  metrics: offer(0.2, '/metrics'),
+  fleet: arrivals(0.2, SECONDS, () =>
+    ask(new URL('/fleet', shop.adminUrl), { headers: { authorization: `Bearer ${token}` } }),
+  ),
   critical: offer(2, '/ops/billing'),
   health: arrivals(2, SECONDS, askHealth),
 };
@@ -144,7 +156,7 @@ const stopping = performance.now();
 const exit = await Promise.race([shop.stop('SIGTERM'), sleep(15_000).then(() => shop.stop())]);
 const stopMs = performance.now() - stopping;
 await redis.stop();
-const { peaks, passed } = await tellWitness({});
+const { peaks, passed, calls } = await tellWitness({});
 
 const share = (served, rate) => served / SECONDS / rate;
 const shares = [share(outcomes.orders[201], orderRate), share(outcomes.invoices[200], invoiceRate)];
@@ -160,7 +172,19 @@ const checks = [
     shares.every((value) => value >= 0.9),
     `orders and invoices were served at ${shares.map((value) => `${(value * 100).toFixed(1)}%`).join(' and ')} of capacity`,
   ],
-  [['reads', 'search', 'critical'].every(onlyOk), 'every read, search and critical call succeeded'],
+  [
+    ['reads', 'search', 'critical', 'shipments', 'metrics', 'fleet'].every(onlyOk),
+    'every read, search, critical call, shipment, scrape and look at the fleet succeeded',
+  ],
+  // The bucket is full at the start and after the restart, and the outage has a small one of its own.
+  [
+    calls['POST /v1'] <= 30 * (SECONDS + 2) + 10 && calls['POST /v1'] >= 0.9 * 30 * SECONDS,
+    `the model's provider got ${(calls['POST /v1'] / SECONDS).toFixed(1)} calls a second, of 30`,
+  ],
+  [
+    Object.keys(outcomes.blocked).join() === '429',
+    'the blocked tenant stayed blocked through the Redis restart',
+  ],
   [late <= early * 1.1, `the heap is flat: ${early.toFixed(1)} MB early, ${late.toFixed(1)} MB late`],
   [onlyOk('health'), `health always answered; p99 ${percentile(healthMs, 0.99).toFixed(0)} ms`],
   [compartments.payment.cluster.store === 'up', 'the cluster limit is back after the Redis restart'],

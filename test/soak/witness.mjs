@@ -5,15 +5,17 @@ const HANG_MS = 10_000;
 const limits = {};
 const peaks = {};
 const passed = [];
+const calls = {};
 
 const dependencies = await startStandIns(HANG_MS, (route, running) => {
+  calls[route] = (calls[route] ?? 0) + 1;
   peaks[route] = Math.max(peaks[route] ?? 0, running);
   if (running > limits[route] && passed.length < 5) passed.push(`${route}: ${running} of ${limits[route]}`);
 });
 
 process.on('message', (changedLimits) => {
   Object.assign(limits, changedLimits);
-  process.send({ peaks, passed });
+  process.send({ peaks, passed, calls });
 });
 process.on('disconnect', () => process.exit());
 process.send(dependencies);

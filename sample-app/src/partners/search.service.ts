@@ -12,7 +12,13 @@ export class SearchService {
     maxConcurrentCalls: 45,
     maxWaitDuration: '100ms',
     maxCallDuration: '2s',
-    circuitBreaker: true,
+    queueOrder: 'adaptive',
+    circuitBreaker: {
+      slidingWindowType: 'time',
+      slidingWindowSize: 30,
+      slowCallRateThreshold: 80,
+      slowCallDurationThreshold: '1s',
+    },
   })
   find(query: string, @BulkheadSignal() signal?: AbortSignal): Promise<string[]> {
     return this.partners.call('GET', `/products/${encodeURIComponent(query)}`, { signal });

@@ -11,10 +11,15 @@ export interface Dependencies {
   orderStoreUrl: string;
   partnersUrl: string;
   billingUrl: string;
+  modelUrl: string;
+  /** Where webhooks go, by name. */
+  subscribers: Record<string, string>;
 }
 
 interface Route {
   latencyMs: number;
+  status?: number;
+  headers?: Record<string, string>;
   /** `undefined` is a 404. */
   answer(body: object, parameter: string): unknown;
 }
@@ -36,7 +41,7 @@ export async function startStandIns(
     return saved;
   };
 
-  const [orderStoreUrl, partnersUrl, billingUrl] = await Promise.all([
+  const [orderStoreUrl, partnersUrl, billingUrl, modelUrl, warehouse, broken, throttled] = await Promise.all([
     serve(onLoad, {
       'POST /orders': { latencyMs: 800, answer: saveOrder },
       'GET /orders': { latencyMs: 10, answer: (_, id) => orders.get(id) },
@@ -53,8 +58,21 @@ export async function startStandIns(
       'GET /exports': { latencyMs: 50, answer: () => Readable.from(invoiceRows()) },
       'GET /backlog': { latencyMs: 10, answer: () => ({ unsentInvoices: 0 }) },
     }),
+    serve(onLoad, { 'POST /v1': { latencyMs: 10, answer: () => Readable.from(modelEvents()) } }),
+    ...[{}, { status: 500 }, { status: 429, headers: { 'retry-after': '5' } }].map((reply) =>
+      serve(onLoad, { 'POST /': { latencyMs: 10, answer: () => ({}), ...reply } }),
+    ),
   ]);
-  return { orderStoreUrl, partnersUrl, billingUrl };
+  const subscribers = { warehouse: warehouse!, broken: broken!, throttled: throttled! };
+  return { orderStoreUrl, partnersUrl, billingUrl, modelUrl, subscribers };
+}
+
+async function* modelEvents(): AsyncGenerator<string> {
+  for (const word of ['Try ', 'the ', 'green ', 'tea.']) {
+    await sleep(40);
+    const event = { type: 'content_block_delta', delta: { type: 'text_delta', text: word } };
+    yield `event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`;
+  }
 }
 
 function* invoiceRows(): Generator<string> {
@@ -82,7 +100,7 @@ async function serve(
     const answer = route.answer(JSON.parse(body || '{}'), decodeURIComponent(parameter));
     if (answer instanceof Readable) return pipeline(answer, response);
     response
-      .writeHead(answer === undefined ? 404 : 200)
+      .writeHead(answer === undefined ? 404 : (route.status ?? 200), route.headers)
       .end(JSON.stringify(answer ?? { message: 'Not found' }));
   };
   const server = createServer({ keepAliveTimeout: 0 }, (request, response) => {

@@ -6,9 +6,13 @@ import { Upstream } from './upstream.js';
 export const ORDER_STORE = Symbol('order store');
 export const PARTNERS = Symbol('partner gateway');
 export const BILLING = Symbol('billing service');
-const DEPENDENCIES = Symbol('dependencies');
+export const DEPENDENCIES = Symbol('dependencies');
 
-const connect = (provide: symbol, url: keyof Dependencies, connections: number): Provider => ({
+const connect = (
+  provide: symbol,
+  url: keyof Dependencies & `${string}Url`,
+  connections: number,
+): Provider => ({
   provide,
   useFactory: (dependencies: Dependencies) => new Upstream(dependencies[url], connections),
   inject: [DEPENDENCIES],
@@ -25,6 +29,6 @@ const connect = (provide: symbol, url: keyof Dependencies, connections: number):
     connect(PARTNERS, 'partnersUrl', 75),
     connect(BILLING, 'billingUrl', 100),
   ],
-  exports: [ORDER_STORE, PARTNERS, BILLING],
+  exports: [DEPENDENCIES, ORDER_STORE, PARTNERS, BILLING],
 })
 export class UpstreamsModule {}
