@@ -10,7 +10,8 @@ import { CountWindow, TimeWindow, type SlidingWindow } from './windows.js';
  */
 export class Circuit {
   private current: CircuitState = 'closed';
-  private openedAt = 0;
+  /** Undefined at first, since a field that starts as a number takes more memory in every tenant's circuit. */
+  private openedAt: number | undefined = undefined;
   private probes = 0;
   /** New with every change of state, so that a call from an earlier state is not judged in this one. */
   private window: SlidingWindow;
@@ -34,7 +35,7 @@ export class Circuit {
 
   get msUntilProbe(): number {
     if (this.current !== 'open') return 0;
-    return Math.max(0, this.openedAt + this.settings.waitDurationInOpenState - now());
+    return Math.max(0, this.openedAt! + this.settings.waitDurationInOpenState - now());
   }
 
   /** It is closed, and holds nothing against its calls. */
