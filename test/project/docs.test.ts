@@ -23,7 +23,7 @@ it('every TypeScript example compiles against the built package', { timeout: 180
   }
   const { config } = ts.readConfigFile('tsconfig.json', (file) => read(file));
   const { options } = ts.convertCompilerOptionsFromJson(
-    { ...config.compilerOptions, paths: {} },
+    { ...config.compilerOptions, paths: {}, types: ['node', 'vitest/globals'] },
     resolve('.'),
   );
   const host = ts.createCompilerHost(options);
@@ -73,4 +73,9 @@ it('troubleshooting has a row for every reason', () => {
     ([, row]) => row!,
   );
   expect(new Set(rows)).toEqual(new Set(reasons));
+});
+
+it('every guide is run by a test', () => {
+  const tests = read('test/manual/guides.test.ts');
+  expect(pages.filter((page) => page.includes('guides') && !tests.includes(`'${page}'`))).toEqual([]);
 });
