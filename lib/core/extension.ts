@@ -14,7 +14,7 @@ import { BulkheadConfigError } from './model/config-error.js';
 import type { BulkheadFullException, RejectionReason } from './model/exceptions.js';
 import { LIMIT_KINDS } from './limits/kinds.js';
 import type { BulkheadRegistry } from './registry.js';
-import { mergeSettings, toSettings, type Settings } from './config/settings.js';
+import type { Settings } from './config/settings.js';
 import type { Observer } from './stats/observers.js';
 import { describeValue } from './util/describe-value.js';
 import type { RateLimitedLog } from './util/log.js';
@@ -129,9 +129,4 @@ export function hasOwnLimit({ tree, name }: Compartment): boolean {
     ...changes,
   };
   return given.maxConcurrentCalls !== undefined;
-}
-
-/** The limit that it was defined with, before any `resize` or `configure`. */
-export function definedLimitOf({ tree, name }: Compartment): number {
-  return toSettings(mergeSettings(tree.defaults, tree.definitionOf(name).options)).maxConcurrentCalls;
 }

@@ -26,7 +26,11 @@ describe('a deadline', () => {
     expect(late.error.getStatus()).toBe(504);
     expect(c.tryAcquire(after(0))).toBeUndefined();
     await expect(c.acquire(after(-5))).rejects.toMatchObject({ reason: LATE });
-    expect(c.status()).toMatchObject({ state: 'available', rejectedBy: { [LATE]: 3 }, totals: { admitted: 0 } });
+    expect(c.status()).toMatchObject({
+      state: 'available',
+      rejectedBy: { [LATE]: 3 },
+      totals: { admitted: 0 },
+    });
     expect(await Promise.all([Infinity, null].map((deadline) => attempt(c, { deadline })))).toEqual([
       'admitted',
       'admitted',

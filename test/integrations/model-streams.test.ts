@@ -51,7 +51,7 @@ afterEach(() => {
   open.forEach(finish);
   [peak, endsAtOnce] = [0, false];
 });
-afterAll(() => void server.close().closeAllConnections());
+afterAll(() => server.close().closeAllConnections());
 
 const sdk = () => ({ baseURL: url, apiKey: 'test', maxRetries: 0 });
 const prompt = { model: 'model', max_tokens: 1, messages: [] };
@@ -99,6 +99,19 @@ describe.each<[string, () => any, () => any]>([
     ['a loop', async (model) => read(await model.create())],
     ['tee', async (model) => Promise.all((await model.create()).tee().map(read))],
     ['toReadableStream', async (model) => read((await model.create()).toReadableStream())],
+    [
+      'withResponse',
+      async (model) =>
+        read(
+          (
+            await model.call(() =>
+              api()
+                .create({ ...prompt, stream: true })
+                .withResponse(),
+            )
+          ).data,
+        ),
+    ],
     ['a generator', (model) => read(model.generate())],
     ["a loop over the helper's stream", async (model) => read(await model.helper())],
     ["the helper's final message", async (model) => (await model.helper()).finalMessage()],
@@ -132,10 +145,11 @@ describe.each<[string, () => any, () => any]>([
   });
 
   test.each(['create', 'helper'] as const)('the controller of %s frees the slot', async (method) => {
-    const { model, isFreed } = await start();
+    const { model, active, isFreed } = await start();
     const stream = await model[method]();
     stream.on?.('abort', () => {});
     await hasOpen(1);
+    expect(active()).toBe(1);
     stream.controller.abort();
     await isFreed();
   });
@@ -170,7 +184,7 @@ describe.each<[string, () => any, () => any]>([
     vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] });
     const reading = read(await model.create());
     await vi.advanceTimersByTimeAsync(20_010);
-    await reading;
+    expect(await reading).toBeLessThanOrEqual(2);
     await isFreed();
   });
 

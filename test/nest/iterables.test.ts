@@ -1,5 +1,6 @@
 import { Readable } from 'node:stream';
 import { Injectable } from '@nestjs/common';
+import fc from 'fast-check';
 import { Bulkhead, BulkheadRegistry, BulkheadSignal, type BulkheadOptions } from 'nestjs-bulkhead';
 import { afterEach, describe, expect, test, vi } from 'vitest';
 import { fieldsOf } from '../../lib/nest/jobs/request-fields.js';
@@ -171,6 +172,30 @@ describe.each<[string, (model: any, body: any) => any]>([
 ])('the slot of %s', (_name, call) => {
   const open = async (model, body) => (await call(model, body))[Symbol.asyncIterator]();
 
+  test('is free after any steps that end it, which give what they give unguarded', async () => {
+    const { model, active } = await start();
+    const steps = fc.array(fc.constantFrom('next', 'next', 'return', 'throw'), { maxLength: 6 });
+    const property = fc.asyncProperty(steps, fc.nat(4), async (names, failsAt) => {
+      async function* body() {
+        for (let index = 0; index < 3; index++) {
+          if (index === failsAt) throw new Error('broken');
+          try {
+            yield yield index;
+          } catch (error) {
+            yield `caught ${error as string}`;
+          }
+        }
+      }
+      const play = async (iterator) => {
+        const results: unknown[] = [];
+        for (const name of [...names, 'return']) results.push(await iterator[name](name).catch(String));
+        return results;
+      };
+      expect([await play(await open(model, body)), active()]).toEqual([await play(body()), 0]);
+    });
+    await fc.assert(property, { seed: 16, numRuns: 200 });
+  });
+
   test('is freed when the clean-up after a break has ended', async () => {
     const { model, active } = await start();
     const cleanUp = deferred();
@@ -263,6 +288,12 @@ describe('a promise of an iterable', () => {
     };
     for await (const _ of await model.promise(() => endless)) break;
     expect([(await model.promise(() => endless)).close(), active()]).toEqual(['closed', 0]);
+  });
+
+  test('is not looked for by reading a result that objects to unknown properties', async () => {
+    const { model, active } = await start();
+    const strict = new Proxy({}, { get: (_target, key) => (key === 'then' ? undefined : JSON.parse('{')) });
+    expect([(await model.promise(() => strict)) === strict, active()]).toEqual([true, 0]);
   });
 
   test.each(['hasNextPage', 'toArray'])(

@@ -35,7 +35,7 @@ class Extras {
   /** What each limit's `take` returned. Undefined once the outcome is recorded. */
   holds?: unknown[];
   cost?: number;
-  leases?: { release(): void; addCost?(tokens: number): void }[];
+  leases?: { release: () => void; addCost: ((tokens: number) => void) | undefined }[];
   shadowCall?: ShadowCall;
   trace?: Trace;
   /** Nested calls and open responses that keep the slot taken. */

@@ -19,7 +19,6 @@ interface Due {
   /** On the clock of `now`. Infinity once that call has ended in time. */
   at: number;
   hasEnded: boolean;
-  /** Made when it has passed. */
   reason: Error | undefined;
 }
 
@@ -41,7 +40,7 @@ export class Deadline implements Cancellation {
   }
 
   get aborted(): boolean {
-    return this.hasPassedBy(now());
+    return now() >= this.earliest.at;
   }
 
   /** The same error for every call that shares the deadline, so that each knows it as a cancel. */
@@ -51,8 +50,9 @@ export class Deadline implements Cancellation {
 
   onAbort(listener: () => void): () => void {
     const timer: Timer = new Timer((time) => {
-      if (!this.hasPassedBy(time)) return arm();
-      void this.reason;
+      if (time < this.earliest.at) return arm();
+      // The timer's time may be ahead of the clock.
+      this.earliest.at = Math.min(this.earliest.at, now());
       listener();
     });
     const arm = (): void => timer.fireBy(this.earliest.at);
@@ -65,7 +65,7 @@ export class Deadline implements Cancellation {
     const { own } = this;
     if (own === undefined || own.hasEnded) return;
     own.hasEnded = true;
-    if (own.reason === undefined && now() < own.at) own.at = Infinity;
+    if (now() < own.at) own.at = Infinity;
   }
 
   /** The same time, which stays whoever ends. */
@@ -75,10 +75,5 @@ export class Deadline implements Cancellation {
 
   private get earliest(): Due {
     return this.dues.reduce((earliest, due) => (due.at < earliest.at ? due : earliest));
-  }
-
-  private hasPassedBy(time: number): boolean {
-    const { at, reason } = this.earliest;
-    return reason !== undefined || time >= at;
   }
 }

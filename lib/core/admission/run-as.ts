@@ -22,6 +22,6 @@ export function runAs<T>(options: RunAsOptions, work: () => T): T {
   const context = contextOf(call, outer?.group?.isOpen ? outer.permits : []);
   let result: T | undefined;
   // A generator makes its calls later, as it is read.
-  const end = (): void => void (isAsyncIterable(result) || call.deadline?.end());
+  const end = (): void => (isAsyncIterable(result) ? undefined : call.deadline?.end());
   return followInContext(context, () => (result = work()), end) as T;
 }

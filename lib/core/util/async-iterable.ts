@@ -1,3 +1,4 @@
+/** Without reading a property, since a proxy may object to that. */
 export function isAsyncIterable(value: unknown): value is AsyncIterable<unknown> {
-  return typeof (value as AsyncIterable<unknown> | null | undefined)?.[Symbol.asyncIterator] === 'function';
+  return typeof value === 'object' && value !== null && Symbol.asyncIterator in value;
 }

@@ -24,8 +24,16 @@ const OTHER_WAYS_TO_READ = ['hasNextPage', 'byPage', 'toArray', 'pipe'];
 
 const ignore = (): void => {};
 
-/** Whether a provider's work goes on in `value`. A GraphQL subscription's feed of events is not such work. */
-export function isIterableStream(value: unknown): value is Source {
+/** The iterable in which a provider's work goes on: its result, or a request's stream in the `data` of that. */
+export function iterableStreamIn(result: unknown): Source | undefined {
+  if (isIterableStream(result)) return result;
+  if (typeof result !== 'object' || result === null || !('data' in result && 'response' in result))
+    return undefined;
+  return isIterableStream(result.data) && controllerOf(result.data) ? result.data : undefined;
+}
+
+/** A GraphQL subscription's feed of events is not work. */
+function isIterableStream(value: unknown): value is Source {
   if (!isAsyncIterable(value) || !Object.isExtensible(value)) return false;
   // These show their end by themselves.
   if (value instanceof Stream || value instanceof ReadableStream) return false;

@@ -1,5 +1,5 @@
 import { isThenable } from '../../core/util/promises.js';
-import { holdIterable, isIterableStream } from './hold-iterable.js';
+import { holdIterable, iterableStreamIn } from './hold-iterable.js';
 import type { Invocation } from './invocation.js';
 import type { Permits } from './permits.js';
 import { continuesInStream } from './returned-stream.js';
@@ -30,8 +30,9 @@ export function runAndSettle(invocation: Invocation, permits: Permits, settle: S
 /** Releases the permits, at once or when the response or stream in which the work goes on has ended. */
 export function settleValue({ caller, job }: Invocation, permits: Permits, value: unknown): unknown {
   // Nobody reads what a job returns.
-  if (caller === undefined && isIterableStream(value) && job === undefined) {
-    holdIterable(permits, value);
+  const iterable = caller === undefined && job === undefined ? iterableStreamIn(value) : undefined;
+  if (iterable !== undefined) {
+    holdIterable(permits, iterable);
     return value;
   }
   permits.succeed(value);
