@@ -33,7 +33,10 @@ function slotsOf(node: CompartmentNode): number {
   return Math.max(1, Math.min(...node.lineage.map(({ limits }) => limits.slots.max)));
 }
 
-/** Holds one item beyond those that run, and pulls none while results wait to be read. */
+/**
+ * Holds one item beyond those that run, and pulls none while results wait to be read.
+ * @internal
+ */
 export function mapIterable<Item, Result>(
   node: CompartmentNode,
   source: Iterable<Item> | AsyncIterable<Item>,
@@ -141,7 +144,10 @@ async function* pull<Item, Result>(
   }
 }
 
-/** An Observable cannot be paused, so its items wait in the bounded queue, like any other call. */
+/**
+ * An Observable cannot be paused, so its items wait in the bounded queue, like any other call.
+ * @internal
+ */
 export function mapObservable<Item, Result>(
   node: CompartmentNode,
   source: Observable<Item>,
