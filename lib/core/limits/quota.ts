@@ -26,7 +26,14 @@ export class Demand {
 
   /** The call's own cost, and that of the waiters that it would have to let go first. */
   upTo({ cost, priorityIndex }: Call): number {
-    return this.byPriority.slice(0, priorityIndex + 1).reduce((sum, waiting) => sum + waiting, cost);
+    return cost + this.above(priorityIndex + 1);
+  }
+
+  /** The cost of the waiters that have a higher priority. */
+  above(priorityIndex: number): number {
+    let sum = 0;
+    for (let index = 0; index < priorityIndex; index++) sum += this.byPriority[index]!;
+    return sum;
   }
 }
 

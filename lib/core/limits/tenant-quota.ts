@@ -49,9 +49,11 @@ export class TenantQuota implements Limit {
     return this.table.limitsOf(call).quota?.tokens ?? Infinity;
   }
 
-  msUntilRoom(call: Call): number {
-    const tenant = this.table.get(call.partition);
-    return (tenant?.limits.quota && tenant.bucket?.msUntilRoom(call.cost)) ?? 0;
+  /** It leaves the tokens that the tenant's more urgent waiters need, or cheap calls would starve those. */
+  msUntilRoom({ partition, cost, priorityIndex }: Call): number {
+    const tenant = this.table.get(partition);
+    if (tenant?.limits.quota === undefined || tenant.bucket === undefined) return 0;
+    return tenant.bucket.msUntilRoom(cost + (this.demands.get(partition)?.above(priorityIndex) ?? 0));
   }
 
   retryAfterMs(call: Call): number {
@@ -64,6 +66,7 @@ export class TenantQuota implements Limit {
     demand.count(call, change);
     if (demand.waiters > 0) this.demands.set(call.partition, demand);
     else this.demands.delete(call.partition);
+    if (change < 0 && this.table.get(call.partition)?.queued) this.host.wakeTenant(call.partition);
   }
 
   /**

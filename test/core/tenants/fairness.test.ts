@@ -1,0 +1,159 @@
+import { describe, expect, test } from 'vitest';
+import { Random } from '../property/random.mjs';
+import { compartmentWith, family, hold, states, useFakeClock } from '../support.js';
+import { client, partsOver, run, WAITS } from './load.js';
+
+useFakeClock();
+
+const plans = { pro: { share: 3 } };
+const [A, B] = [{ partition: 'a' }, { partition: 'b' }];
+const PRO = { ...A, plan: 'pro' };
+
+function expectParts(actual: number[], expected: number[], tolerance = 0.03) {
+  const isNear = actual.every((part, index) => Math.abs(part - expected[index]!) <= tolerance);
+  expect(isNear, `${actual.join()} should be ${expected.join()}`).toBe(true);
+}
+
+describe.each(['turns', 'time'] as const)('shares, by %s', (fairness) => {
+  test.each([1, 2, 10])('give tenants 3 : 1 of %i slots', (maxConcurrentCalls) => {
+    const c = compartmentWith({ ...WAITS, maxConcurrentCalls, fairness, partitions: { plans } });
+    expectParts(partsOver(3000, client(c, PRO, 20), client(c, B, 20)).starts, [0.75, 0.25]);
+  });
+
+  test('weigh siblings, and follow configure', () => {
+    const { a, b } = family({
+      top: { maxConcurrentCalls: 4, fairness },
+      a: { ...WAITS, parent: 'top', share: 3 },
+      b: { ...WAITS, parent: 'top' },
+    });
+    const clients = [client(a, {}, 20), client(b, {}, 20)];
+    expectParts(partsOver(3000, ...clients).starts, [0.75, 0.25]);
+    a.configure({ share: null });
+    expectParts(partsOver(3000, ...clients).starts, [0.5, 0.5]);
+    b.configure({ share: 4 });
+    expectParts(partsOver(3000, ...clients).starts, [0.2, 0.8]);
+  });
+
+  test("of a parent's plans count in its children", () => {
+    const { child } = family({
+      top: { maxConcurrentCalls: 4, partitions: { plans } },
+      child: { ...WAITS, parent: 'top', fairness },
+    });
+    expectParts(partsOver(3000, client(child, PRO, 20), client(child, B, 20)).starts, [0.75, 0.25]);
+  });
+
+  test('change with the plan, also for waiters that a tiny share had put far back', () => {
+    const partitions = { plans: { ...plans, trial: { share: 1e-6 } } };
+    const c = compartmentWith({ ...WAITS, maxConcurrentCalls: 2, fairness, partitions });
+    const other = client(c, B, 20);
+    const upgraded = client(c, A, 20);
+    hold(c, { ...A, plan: 'trial', priority: 'low' });
+    run(100);
+    expectParts(partsOver(1000, upgraded, other).starts, [0, 1]);
+    hold(c, { ...PRO, priority: 'low' });
+    expectParts(partsOver(3000, upgraded, other).starts, [0.75, 0.25]);
+  });
+
+  test.each([0, 1])('earn a tenant nothing while it keeps only %i calls open', (parallel) => {
+    const c = compartmentWith({ ...WAITS, maxConcurrentCalls: 6, fairness, partitions: { plans } });
+    const [busy, quiet] = [client(c, B, 50), client(c, A, 50, parallel)];
+    run(30_000);
+    quiet.isStopped = true;
+    expectParts(partsOver(2000, client(c, A, 50), busy).time, [0.5, 0.5], 0.05);
+  });
+
+  test('let a stream of new tenants starve nobody', () => {
+    const c = compartmentWith({ ...WAITS, maxConcurrentCalls: 2, fairness, partitions: { plans } });
+    let next = 0;
+    const steady = client(c, A, 20, 2);
+    const strangers = client(c, Object.defineProperty({}, 'partition', { get: () => `t${next++}` }), 20, 10);
+    run(5000);
+    expect(steady.starts).toBeGreaterThan(strangers.starts / 20);
+  });
+
+  test.each([1, 2, 3, 4, 5, 6])('hold for random tenants, with seed %i', (seed) => {
+    const random = new Random(seed);
+    const shares = Array.from({ length: random.between(2, 5) }, () => random.pick([0.5, 1, 1, 2, 3]));
+    const overrides = Object.fromEntries(shares.map((share, index) => [index, { share }]));
+    const maxConcurrentCalls = random.between(2, 8);
+    const c = compartmentWith({ ...WAITS, maxConcurrentCalls, fairness, partitions: { overrides } });
+    const clients = shares.map((_, partition) =>
+      client(c, { partition, weight: random.pick([1, 1, 2]) }, random.pick([20, 70, 300])),
+    );
+    run(2000);
+    const sum = shares.reduce((total, share) => total + share);
+    expectParts(
+      partsOver(30_000, ...clients)[fairness === 'time' ? 'time' : 'starts'],
+      shares.map((share) => share / sum),
+    );
+  });
+});
+
+describe("fairness: 'time'", () => {
+  const byTime = (maxConcurrentCalls: number, more = {}) =>
+    compartmentWith({ ...WAITS, maxConcurrentCalls, fairness: 'time', ...more });
+
+  test.each([1, 2, 3, 10])('splits %i slots evenly between a slow and a fast tenant', (slots) => {
+    const c = byTime(slots);
+    expectParts(partsOver(10_000, client(c, A, 500), client(c, B, 10)).time, [0.5, 0.5], 0.04);
+  });
+
+  test('splits them between a slow and a fast child, also where each has a limit of its own', () => {
+    const child = { ...WAITS, parent: 'top', maxConcurrentCalls: 1 };
+    const { a, b } = family({ top: { maxConcurrentCalls: 1, fairness: 'time' }, a: child, b: child });
+    expectParts(partsOver(10_000, client(a, {}, 500), client(b, {}, 10)).time, [0.5, 0.5], 0.04);
+  });
+
+  test('keeps what a tenant is owed while its own limit holds it', () => {
+    const c = byTime(2, { partitions: { maxConcurrentCalls: 1 } });
+    const clients = [client(c, A, 500), client(c, { partition: 'c' }, 430), client(c, B, 10)];
+    expectParts(partsOver(30_000, ...clients).time, [1 / 3, 1 / 3, 1 / 3]);
+  });
+
+  test('leaves the others their slots when a tenant suddenly hangs', () => {
+    const c = byTime(10);
+    const [turning, steady] = [client(c, A, 10), client(c, B, 10)];
+    run(1000);
+    turning.ms = 60_000;
+    steady.longestWaitMs = 0;
+    expectParts(partsOver(3000, turning, steady).time, [0.5, 0.5]);
+    expect(steady.longestWaitMs).toBeLessThan(100);
+  });
+
+  test('counts calls that started before anybody waited, and are still running', async () => {
+    const c = byTime(3);
+    const running = [hold(c, A), hold(c, A), hold(c, { partition: 'c' })];
+    const waiters = [hold(c, A), hold(c, B)];
+    await running[2]!.finish();
+    expect(await states(waiters)).toEqual(['waiting', 'running']);
+  });
+
+  test('does not charge for slots that nobody else wanted', () => {
+    const c = byTime(6);
+    const before = [client(c, A, 100, 5), client(c, B, 100, 1)];
+    run(60_000);
+    for (const one of before) one.isStopped = true;
+    const clients = [client(c, A, 100), client(c, B, 100)];
+    run(100);
+    expectParts(partsOver(2000, ...clients).time, [0.5, 0.5], 0.05);
+  });
+
+  test('gives a quiet tenant the next free slot', () => {
+    const c = byTime(5);
+    client(c, A, 100);
+    run(5050);
+    const quiet = client(c, B, 10, 1);
+    run(2000);
+    expect(quiet.longestWaitMs).toBeLessThanOrEqual(100);
+  });
+
+  test('can be turned on and off while calls run and wait', () => {
+    const c = byTime(4, { fairness: 'turns' });
+    const clients = [client(c, A, 200), client(c, B, 10)];
+    expectParts(partsOver(4000, ...clients).starts, [0.5, 0.5]);
+    c.configure({ fairness: 'time' });
+    expectParts(partsOver(6000, ...clients).time, [0.5, 0.5], 0.04);
+    c.configure({ fairness: null });
+    expectParts(partsOver(8000, ...clients).starts, [0.5, 0.5]);
+  });
+});
