@@ -16,7 +16,7 @@ export function notePlan(node: CompartmentNode, call: Call): void {
     const plans = tenants?.settings.plans;
     if (tenants === undefined || plans === undefined) continue;
     if (!plans.has(plan)) warnOnce(level, tenants, plan);
-    if (tenants.setPlan(call) && tenants.get(partition)?.queued)
+    if (tenants.setPlan(call) && tenants.usageOf(partition).queued > 0)
       level.context.scheduler.run(() => level.queue.reviewTenant(partition));
   }
 }

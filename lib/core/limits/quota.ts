@@ -4,7 +4,7 @@ import type { CompartmentStatus } from '../model/status.js';
 import type { Block, Limit, LimitKind } from './limit.js';
 import { TokenBucket } from './token-bucket.js';
 
-const QUOTA_EXHAUSTED: Block = { reason: 'quota-exhausted', saturates: true, isTimed: true };
+export const QUOTA_EXHAUSTED: Block = { reason: 'quota-exhausted', saturates: true, isTimed: true };
 
 export const quotaKind: LimitKind = {
   reasons: ['quota-exhausted'],

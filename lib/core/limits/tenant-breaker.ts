@@ -39,10 +39,10 @@ class TenantBreaker implements Limit<SlidingWindow> {
   }
 
   record({ partition }: Call, window: SlidingWindow, result: CallResult): void {
-    const { circuit, queued } = this.table.get(partition)!;
+    const { circuit, usage } = this.table.get(partition)!;
     const wasOpen = circuit!.msUntilProbe > 0;
     circuit!.record(window, result);
-    if (queued === 0) return;
+    if (usage.queued === 0) return;
     if (!wasOpen && circuit!.msUntilProbe > 0) this.host.refuseTenant(partition, PARTITION_CIRCUIT_OPEN);
     this.host.wakeTenant(partition);
   }

@@ -41,7 +41,7 @@ export class TenantQuota implements Limit {
     const tenant = this.table.open(call);
     const { quota } = tenant.limits;
     if (quota !== undefined) (tenant.bucket ??= new TokenBucket(quota)).spend(tokens);
-    if (tenant.queued > 0) this.host.wakeTenant(call.partition);
+    if (tenant.usage.queued > 0) this.host.wakeTenant(call.partition);
     else this.table.close(tenant);
   }
 
@@ -66,7 +66,7 @@ export class TenantQuota implements Limit {
     demand.count(call, change);
     if (demand.waiters > 0) this.demands.set(call.partition, demand);
     else this.demands.delete(call.partition);
-    if (change < 0 && this.table.get(call.partition)?.queued) this.host.wakeTenant(call.partition);
+    if (change < 0 && this.table.usageOf(call.partition).queued > 0) this.host.wakeTenant(call.partition);
   }
 
   /**
@@ -74,9 +74,8 @@ export class TenantQuota implements Limit {
    * still free. A `maxQueuedCalls` of its own replaces this rule.
    */
   crowdsQueue(call: Call, freePlaces: number): boolean {
-    const { bounded = 0, limits } = this.table.get(call.partition) ?? {};
-    const hasMany = bounded > 0 && bounded >= freePlaces && limits!.maxQueuedCalls === undefined;
-    return hasMany && this.retryAfterMs(call) > 0;
+    if (this.table.usageOf(call.partition).bounded < Math.max(1, freePlaces)) return false;
+    return this.table.limitsOf(call).maxQueuedCalls === undefined && this.retryAfterMs(call) > 0;
   }
 
   reportTenant(partition: string, status: PartitionStatus): void {

@@ -35,7 +35,7 @@ export class TenantSlots implements Limit {
   check(call: Call): Block | undefined {
     const tenant = this.table.get(call.partition);
     const { maxConcurrentCalls = Infinity } = tenant?.limits ?? this.table.limitsOf(call);
-    return (tenant?.active ?? 0) + call.weight <= maxConcurrentCalls ? undefined : PARTITION_FULL;
+    return (tenant?.usage.active ?? 0) + call.weight <= maxConcurrentCalls ? undefined : PARTITION_FULL;
   }
 
   take(call: Call): void {
@@ -52,13 +52,13 @@ export class TenantSlots implements Limit {
 
   countWaiter(call: Call, change: 1 | -1): void {
     const tenant = this.table.open(call);
-    tenant.queued += change;
-    if (call.waiting === 'bounded') tenant.bounded += change;
+    tenant.usage.queued += change;
+    if (call.waiting === 'bounded') tenant.usage.bounded += change;
     this.table.close(tenant);
   }
 
   queueShare(call: Call, maxQueuedCalls: number): 'open' | 'full' | 'none' {
-    const waiters = this.table.get(call.partition)?.bounded ?? 0;
+    const waiters = this.table.usageOf(call.partition).bounded;
     if (waiters < this.queueLimitOf(call, maxQueuedCalls)) return 'open';
     return waiters > 0 ? 'full' : 'none';
   }
@@ -68,14 +68,16 @@ export class TenantSlots implements Limit {
     const load = ({ active, queued }: { active: number; queued: number }): number => active + queued;
     const busiest: BusyPartition[] = (status.partitions = []);
     for (let tenant = this.table.busy.first; tenant !== undefined; tenant = tenant.next) {
-      if (busiest.length === BUSIEST_SHOWN && load(tenant) <= load(busiest.at(-1)!)) continue;
-      busiest.push({ partition: tenant.partition ?? null, active: tenant.active, queued: tenant.queued });
+      if (busiest.length === BUSIEST_SHOWN && load(tenant.usage) <= load(busiest.at(-1)!)) continue;
+      const { active, queued } = tenant.usage;
+      busiest.push({ partition: tenant.partition ?? null, active, queued });
       busiest.sort((a, b) => load(b) - load(a)).splice(BUSIEST_SHOWN);
     }
   }
 
   reportTenant(partition: string, status: PartitionStatus): void {
-    const { active = 0, queued = 0, plan } = this.table.get(partition) ?? {};
+    const { active, queued } = this.table.usageOf(partition);
+    const plan = this.table.get(partition)?.plan;
     const { maxConcurrentCalls, maxQueuedCalls, share = 1 } = this.table.limitsOf({ partition, plan });
     Object.assign(status, { active, queued, share });
     if (plan !== undefined) status.plan = plan;
@@ -85,8 +87,8 @@ export class TenantSlots implements Limit {
 
   private countSlots(call: Call, slots: number): void {
     const tenant = this.table.open(call);
-    tenant.active += slots;
-    if (tenant.queued > 0) this.host.wakeTenant(call.partition);
+    tenant.usage.active += slots;
+    if (tenant.usage.queued > 0) this.host.wakeTenant(call.partition);
     else this.table.close(tenant);
   }
 

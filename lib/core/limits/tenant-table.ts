@@ -1,8 +1,6 @@
-import type { BreakerSettings, PartitionLimitSettings, PartitionSettings } from '../config/settings.js';
+import type { PartitionLimitSettings, PartitionSettings } from '../config/settings.js';
 import type { Call } from '../model/call.js';
-import { now } from '../util/clock.js';
 import { List, type Linked } from '../util/list.js';
-import { Ranking, type Ranked } from '../util/ranking.js';
 import type { Circuit } from './breaker/circuit.js';
 import type { LimitHost } from './limit.js';
 import type { TokenBucket } from './token-bucket.js';
@@ -10,41 +8,47 @@ import type { TokenBucket } from './token-bucket.js';
 /** Who a call is for. */
 export type Caller = Pick<Call, 'partition' | 'plan'>;
 
-/** So that a call after a long calm does not pay for all that can be forgotten by then. */
-const SETTLED_PER_CALL = 4;
+/** More than one, so that idle tenants are looked at faster than they come. */
+const SWEPT_PER_CALL = 3;
 
-/** What one compartment knows of one tenant. */
-export class Tenant implements Linked<Tenant>, Ranked {
+/** A tenant's calls in one compartment. */
+class Usage {
   active = 0;
   queued = 0;
   /** The waiters that count toward its share of the queue. */
   bounded = 0;
+}
+
+const IDLE = new Usage();
+
+/** What one compartment knows of one tenant. */
+export class Tenant implements Linked<Tenant> {
+  /** Change it only between `open` and `close`: idle tenants share one, to save memory. */
+  usage: Usage = IDLE;
   bucket: TokenBucket | undefined = undefined;
   circuit: Circuit | undefined = undefined;
   list: List<Tenant> | undefined = undefined;
   previous: Tenant | undefined = undefined;
   next: Tenant | undefined = undefined;
-  rank = 0;
-  order = 0;
-  index = -1;
 
   constructor(
     readonly partition: string | undefined,
     public plan: string | undefined,
     public limits: PartitionLimitSettings,
   ) {}
+
+  /** To forget it would give it tokens, or clear its failures. */
+  get isIndebted(): boolean {
+    return this.circuit?.isClean === false || (this.bucket?.msUntilRoom(Infinity) ?? 0) > 0;
+  }
 }
 
-/** Key by key, the later wins: `partitions`, the plan, `overrides`. */
-export function limitsIn(settings: PartitionSettings, { partition, plan }: Caller): PartitionLimitSettings {
-  const ofPlan = settings.plans?.get(plan!);
-  const own = settings.overrides?.get(partition!);
-  if (ofPlan === undefined && own === undefined) return settings;
+function merge(base: PartitionLimitSettings, top: PartitionLimitSettings): PartitionLimitSettings {
   return {
-    maxConcurrentCalls: own?.maxConcurrentCalls ?? ofPlan?.maxConcurrentCalls ?? settings.maxConcurrentCalls,
-    maxQueuedCalls: own?.maxQueuedCalls ?? ofPlan?.maxQueuedCalls ?? settings.maxQueuedCalls,
-    share: own?.share ?? ofPlan?.share ?? settings.share,
-    quota: own?.quota ?? ofPlan?.quota ?? settings.quota,
+    maxConcurrentCalls: top.maxConcurrentCalls ?? base.maxConcurrentCalls,
+    maxQueuedCalls: top.maxQueuedCalls ?? base.maxQueuedCalls,
+    share: top.share ?? base.share,
+    quota: top.quota ?? base.quota,
   };
 }
 
@@ -61,6 +65,7 @@ export const tenantTables = new WeakMap<LimitHost, TenantTable>();
 
 /** The tenants that have a call in one compartment, and up to `maxRemembered` idle ones. It has no timer. */
 export class TenantTable {
+  settings!: PartitionSettings;
   readonly busy = new List<Tenant>();
   private busyCount = 0;
   private readonly tenants = new Map<string | undefined, Tenant>();
@@ -68,19 +73,24 @@ export class TenantTable {
   private readonly indebted = new List<Tenant>();
   /** Idle with only a plan or successes. These are forgotten first, since that frees nobody from a limit. */
   private readonly settled = new List<Tenant>();
-  /** Those of `indebted` whose debt time will end, by when. */
-  private readonly expiring = new Ranking<Tenant>();
+  /** The next of `indebted` to look at, in case time has cleared it. */
+  private cursor: Tenant | undefined;
+  /** Shared by a plan's tenants, so that each costs less memory. */
+  private readonly limitsByPlan = new Map<string | undefined, PartitionLimitSettings>();
 
-  constructor(public settings: PartitionSettings) {}
+  constructor(settings: PartitionSettings) {
+    this.configure(settings);
+  }
 
   configure(settings: PartitionSettings): void {
     if (settings === this.settings) return;
     this.settings = settings;
+    this.limitsByPlan.clear();
+    for (const [plan, limits] of settings.plans ?? []) this.limitsByPlan.set(plan, merge(settings, limits));
     for (const tenant of this.tenants.values()) {
       this.updateLimits(tenant);
       if (settings.circuitBreaker) tenant.circuit?.configure(settings.circuitBreaker);
       else tenant.circuit = undefined;
-      if (tenant.list === this.indebted) this.watchExpiry(tenant);
     }
     this.forgetExcess();
   }
@@ -89,8 +99,12 @@ export class TenantTable {
     return this.tenants.get(partition);
   }
 
+  usageOf(partition: string | undefined): Readonly<Usage> {
+    return this.get(partition)?.usage ?? IDLE;
+  }
+
   limitsOf(caller: Caller): PartitionLimitSettings {
-    return this.get(caller.partition)?.limits ?? limitsIn(this.settings, caller);
+    return this.get(caller.partition)?.limits ?? this.resolve(caller);
   }
 
   /** The tenant, which stays busy until `close`. */
@@ -98,33 +112,27 @@ export class TenantTable {
     const { partition, plan } = caller;
     let tenant = this.get(partition);
     if (tenant === undefined) {
-      tenant = new Tenant(partition, this.settings.plans && plan, limitsIn(this.settings, caller));
+      tenant = new Tenant(partition, this.settings.plans && plan, this.resolve(caller));
       this.tenants.set(partition, tenant);
-    } else if (tenant.list === this.busy) return tenant;
-    this.unlist(tenant);
-    (tenant.list = this.busy).push(tenant);
-    this.busyCount++;
+    }
+    if (tenant.usage !== IDLE) return tenant;
+    tenant.usage = new Usage();
+    this.moveTo(this.busy, tenant);
     return tenant;
   }
 
   /** If it has no call left, it is idle from now on. */
   close(tenant: Tenant): void {
-    if (tenant.active > 0 || tenant.queued > 0) return;
-    this.busyCount--;
+    if (tenant.usage.active > 0 || tenant.usage.queued > 0) return;
+    tenant.usage = IDLE;
     this.file(tenant);
-    for (let count = 0; count < SETTLED_PER_CALL && this.expiring.size > 0; count++) {
-      const first = this.expiring.first!;
-      if (first.rank > now()) break;
-      this.file(first);
-    }
+    this.sweep();
     this.forgetExcess();
   }
 
   /** A call that its own limit refuses shows that the tenant is not idle. */
   touch(tenant: Tenant): void {
-    const { list } = tenant;
-    list?.remove(tenant);
-    list?.push(tenant);
+    this.moveTo(tenant.list, tenant);
   }
 
   /** Says whether the plan is new for the tenant. */
@@ -138,45 +146,50 @@ export class TenantTable {
   }
 
   private updateLimits(tenant: Tenant): void {
-    const { quota } = (tenant.limits = limitsIn(this.settings, tenant));
+    const { quota } = (tenant.limits = this.resolve(tenant));
     // With no quota the bucket stays as it is, so that a change of plan and back does not refill it.
     if (quota !== undefined) tenant.bucket?.configure(quota);
   }
 
-  /** Remembers an idle tenant, or forgets it if there is nothing to remember. */
-  private file(tenant: Tenant): void {
-    const { bucket, circuit, plan } = tenant;
-    this.unlist(tenant);
-    if (bucket?.msUntilRoom(Infinity) === 0) tenant.bucket = undefined;
-    if (tenant.bucket !== undefined || circuit?.isClean === false) tenant.list = this.indebted;
-    else if (plan !== undefined || circuit !== undefined) tenant.list = this.settled;
-    else return void this.tenants.delete(tenant.partition);
-    tenant.list.push(tenant);
-    if (tenant.list === this.indebted) this.watchExpiry(tenant);
+  /** Key by key, the later wins: `partitions`, the plan, `overrides`. */
+  private resolve({ partition, plan }: Caller): PartitionLimitSettings {
+    const limits = this.limitsByPlan.get(plan) ?? this.settings;
+    const own = this.settings.overrides?.get(partition!);
+    return own === undefined ? limits : merge(limits, own);
   }
 
-  private watchExpiry(tenant: Tenant): void {
-    const { bucket, circuit } = tenant;
-    let ms = bucket?.msUntilRoom(Infinity) ?? 0;
-    if (circuit?.isClean === false) {
-      const { slidingWindowType, slidingWindowSize } = this.settings.circuitBreaker as BreakerSettings;
-      if (slidingWindowType !== 'time' || circuit.state !== 'closed') return this.expiring.remove(tenant);
-      ms = Math.max(ms, slidingWindowSize * 1000);
+  /** Remembers an idle tenant, or forgets it if there is nothing to remember. */
+  private file(tenant: Tenant): void {
+    if (tenant.isIndebted) return this.moveTo(this.indebted, tenant);
+    tenant.bucket = undefined;
+    if (tenant.plan !== undefined || tenant.circuit !== undefined) this.moveTo(this.settled, tenant);
+    else this.forget(tenant);
+  }
+
+  private sweep(): void {
+    for (let count = 0; count < SWEPT_PER_CALL; count++) {
+      const tenant = this.cursor ?? this.indebted.first;
+      if (tenant === undefined) return;
+      this.cursor = tenant.next;
+      if (!tenant.isIndebted) this.file(tenant);
     }
-    this.expiring.set(tenant, now() + ms);
   }
 
   private forgetExcess(): void {
-    while (this.tenants.size - this.busyCount > this.settings.maxRemembered) {
-      const tenant = this.settled.first ?? this.indebted.first!;
-      this.unlist(tenant);
-      this.tenants.delete(tenant.partition);
-    }
+    while (this.tenants.size - this.busyCount > this.settings.maxRemembered)
+      this.forget(this.settled.first ?? this.indebted.first!);
   }
 
-  private unlist(tenant: Tenant): void {
+  private forget(tenant: Tenant): void {
+    this.moveTo(undefined, tenant);
+    this.tenants.delete(tenant.partition);
+  }
+
+  private moveTo(list: List<Tenant> | undefined, tenant: Tenant): void {
+    if (tenant === this.cursor) this.cursor = tenant.next;
+    this.busyCount += Number(list === this.busy) - Number(tenant.list === this.busy);
     tenant.list?.remove(tenant);
-    tenant.list = undefined;
-    this.expiring.remove(tenant);
+    tenant.list = list;
+    list?.push(tenant);
   }
 }

@@ -23,7 +23,7 @@ export class Ranking<T extends Ranked> {
   }
 
   has(item: T): boolean {
-    return this.items[item.index] === item;
+    return item.index >= 0 && this.items[item.index] === item;
   }
 
   /** In the order of their ranks. */
