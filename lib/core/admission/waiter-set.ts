@@ -1,6 +1,5 @@
 import { applies, type CompartmentLimits } from '../limits/compartment-limits.js';
 import type { Block } from '../limits/limit.js';
-import { TenantQuota } from '../limits/tenant-quota.js';
 import { PARTITION_FULL } from '../limits/tenant-slots.js';
 import { isBacklog, LOW, type Call } from '../model/call.js';
 import { Backlog, MAX_BACKLOG } from '../queue/backlog.js';
@@ -106,10 +105,7 @@ export class WaiterSet {
     const free = maxQueuedCalls - this.deadlines.size;
     const isCrowding =
       limits.uses.cost &&
-      limits.checks.some(
-        (check) =>
-          check.limit instanceof TenantQuota && applies(check, call) && check.limit.crowdsQueue(call, free),
-      );
+      limits.checks.some((check) => applies(check, call) && check.limit.crowdsQueue?.(call, free));
     return isCrowding ? 'full' : limits.queueShare(call, maxQueuedCalls);
   }
 
