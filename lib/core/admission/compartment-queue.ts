@@ -4,10 +4,11 @@ import { FULL, PARENT_FULL } from '../limits/slots.js';
 import { TenantSlots } from '../limits/tenant-slots.js';
 import { anyTenantHas, type TenantTable } from '../limits/tenant-table.js';
 import { isBacklog, PRIORITIES, type Call } from '../model/call.js';
-import { FairQueue, type QueueHost, type RotationKind, type TenantQueue } from '../queue/fair-queue.js';
+import { FairQueue, type QueueHost, type TenantQueue } from '../queue/fair-queue.js';
 import { BACKLOG, INNER, keyOf, QUEUES_PER_LEVEL, REQUESTS } from '../queue/keys.js';
 import { policyFor, type QueuePolicy } from '../queue/policy.js';
 import { itemsOf } from '../queue/rotation.js';
+import { Shares } from '../queue/shares.js';
 import { TenantTimers } from '../queue/tenant-timers.js';
 import type { Settings } from '../config/settings.js';
 import type { Saturation } from '../stats/saturation.js';
@@ -28,10 +29,7 @@ export class CompartmentQueue implements QueueHost<QueuedCall>, Dispatchable {
   waiting = 0;
   isScheduled = false;
   policy!: QueuePolicy;
-  rotationKind: RotationKind = 'equal';
-  share = 1;
-  /** It or an ancestor has `fairness: 'time'`, so its running calls must be reported to `hold`. */
-  countsTime = false;
+  readonly shares = new Shares(() => this.queues.forEach((queue) => queue?.updateRotations()));
   /** Undefined without `partitions`. */
   tenants: TenantTable | undefined;
   readonly reservingChildren = new Set<CompartmentQueue>();
@@ -39,10 +37,6 @@ export class CompartmentQueue implements QueueHost<QueuedCall>, Dispatchable {
   maxQueuedCalls = 0;
   private parent: CompartmentQueue | undefined;
   private readonly children = new Set<CompartmentQueue>();
-  private readonly childrenWithShare = new Set<CompartmentQueue>();
-  private fairness: Settings['fairness'] = 'turns';
-  /** It or an ancestor gives tenants shares. */
-  private hasTenantShares = false;
   /** This queue, then each ancestor's. */
   private lineage: CompartmentQueue[] = [];
   /** By `keyOf`. */
@@ -65,7 +59,11 @@ export class CompartmentQueue implements QueueHost<QueuedCall>, Dispatchable {
   }
 
   configure(settings: Settings, parent: CompartmentQueue | undefined): void {
-    this.attachTo(parent, settings);
+    this.parent?.children.delete(this);
+    this.parent?.reservingChildren.delete(this);
+    parent?.children.add(this);
+    if (settings.reservedCalls > 0) parent!.reservingChildren.add(this);
+    this.parent = parent;
     this.maxQueuedCalls = settings.maxQueuedCalls;
     const lineage = [this, ...(parent?.lineage ?? [])];
     // The queues are linked to those above. Ancestors change only while nothing waits.
@@ -76,46 +74,24 @@ export class CompartmentQueue implements QueueHost<QueuedCall>, Dispatchable {
       this.queues = [];
     this.lineage = lineage;
     this.policy = policyFor(settings, this.waiters);
-    this.tenants = this.limits.own.find((limit) => limit instanceof TenantSlots)?.table;
-    this.fairness = settings.fairness;
-    this.countsTime = settings.fairness === 'time' || parent?.countsTime === true;
-    this.hasTenantShares = anyTenantHas('share', this.tenants?.settings) || parent?.hasTenantShares === true;
-    this.updateRotations();
+    const tenants = (this.tenants = this.limits.own.find((limit) => limit instanceof TenantSlots)?.table);
+    const ofTenants = anyTenantHas('share', tenants?.settings) ? tenants!.shareOf.bind(tenants) : undefined;
+    this.shares.configure(settings, ofTenants, parent?.shares);
     for (const queue of this.queues) queue?.wakeAll();
   }
 
-  private attachTo(parent: CompartmentQueue | undefined, { reservedCalls, share }: Settings): void {
-    const before = this.parent;
-    const hadShare = before?.childrenWithShare.delete(this);
-    before?.children.delete(this);
-    before?.reservingChildren.delete(this);
-    this.parent = parent;
-    this.share = share;
-    parent?.children.add(this);
-    if (reservedCalls > 0) parent!.reservingChildren.add(this);
-    if (share !== 1) parent?.childrenWithShare.add(this);
-    if (hadShare) before!.updateRotations();
-    if (share !== 1) parent?.updateRotations();
-  }
-
-  private updateRotations(): void {
-    const hasShares = this.hasTenantShares || this.childrenWithShare.size > 0;
-    this.rotationKind = this.fairness === 'time' ? 'time' : hasShares ? 'weighted' : 'equal';
-    for (const queue of this.queues) queue?.updateRotations();
-  }
-
-  /** From the nearest compartment on the way up that gives the tenant one. */
-  shareOf(partition: string | undefined): number {
-    if (!this.hasTenantShares) return 1;
-    return (
-      this.tenants?.limitsOf({ partition, plan: undefined }).share ?? this.parent?.shareOf(partition) ?? 1
-    );
+  /** Its running calls must be reported to `hold`. */
+  get countsTime(): boolean {
+    return this.shares.countsTime;
   }
 
   /** With `countsTime`, for a call that has just taken its limits. Call the result when it gives them back. */
   hold(call: Call): (() => void) | undefined {
     if (call.sharedLevels > this.depth) return undefined;
-    return this.queueAt(keyOf(call)).hold(call, { id: call.partition, share: this.shareOf(call.partition) });
+    return this.queueAt(keyOf(call)).hold(call, {
+      id: call.partition,
+      share: this.shares.of(call.partition),
+    });
   }
 
   /** The tenant has other limits now. */

@@ -107,6 +107,10 @@ export class TenantTable {
     return this.get(caller.partition)?.limits ?? this.resolve(caller);
   }
 
+  shareOf(partition: string | undefined): number | undefined {
+    return this.limitsOf({ partition, plan: undefined }).share;
+  }
+
   /** The tenant, which stays busy until `close`. */
   open(caller: Caller): Tenant {
     const { partition, plan } = caller;

@@ -2,16 +2,8 @@ import { PRIORITIES, type Call } from '../model/call.js';
 import { List, type Linked } from '../util/list.js';
 import { ParkedTenants } from './parked-tenants.js';
 import type { QueuePolicy } from './policy.js';
-import { RoundRobin, WeightedTurns, type Competitor, type Rotation } from './rotation.js';
-import { SlotTime } from './slot-time.js';
-
-export type RotationKind = 'equal' | 'weighted' | 'time';
-
-const ROTATIONS: Record<RotationKind, new <Flow extends Linked<Flow> & Competitor>() => Rotation<Flow>> = {
-  equal: RoundRobin,
-  weighted: WeightedTurns,
-  time: SlotTime,
-};
+import type { Competitor, Rotation } from './rotation.js';
+import type { Shares } from './shares.js';
 
 const ANY_TENANT = { partition: Symbol('any tenant') };
 
@@ -30,14 +22,11 @@ export interface Queued<Self extends Queued<Self>> extends Linked<Self> {
 export interface QueueHost<Waiter extends Queued<Waiter>> {
   readonly depth: number;
   readonly policy: QueuePolicy;
-  readonly rotationKind: RotationKind;
-  /** Its own, against its siblings. */
-  readonly share: number;
+  readonly shares: Shares;
   readonly hasTenantLimits: boolean;
   /** No call at all could get a slot here. */
   readonly isFull: boolean;
   readonly reservingChildren: ReadonlySet<QueueHost<Waiter>>;
-  shareOf(partition: string | undefined): number;
   /** Whether a limit of the call's tenant in this compartment blocks it. */
   blocksTenant(call: Call): boolean;
   /** Whether a waiter of this compartment fits the shared limits of the one at `depth`: itself or an ancestor. */
@@ -71,7 +60,7 @@ export class TenantQueue<Waiter extends Queued<Waiter>> extends List<Waiter> imp
   }
 
   get share(): number {
-    return this.owner.host.shareOf(this.partition);
+    return this.owner.host.shares.of(this.partition);
   }
 
   get head(): Waiter {
@@ -115,7 +104,7 @@ class ChildEntry<Waiter extends Queued<Waiter>> implements Flow<Waiter> {
   }
 
   get share(): number {
-    return this.child.host.share;
+    return this.child.host.shares.own;
   }
 
   offer(): Waiter | undefined {
@@ -145,12 +134,12 @@ export class FairQueue<Waiter extends Queued<Waiter>> {
     readonly key: number,
     readonly parent: FairQueue<Waiter> | undefined,
   ) {
-    this.rotations = PRIORITIES.map(() => new ROTATIONS[host.rotationKind]<Flow<Waiter>>());
+    this.rotations = PRIORITIES.map(() => new host.shares.rotationClass<Flow<Waiter>>());
   }
 
   /** After a change of `fairness`, or of any share. */
   updateRotations(): void {
-    const Wanted = ROTATIONS[this.host.rotationKind];
+    const Wanted = this.host.shares.rotationClass;
     this.rotations = this.rotations.map((before) => {
       if (before.constructor === Wanted) {
         if (before.updateShare) for (const flow of before.all()) before.updateShare(flow);

@@ -7,6 +7,7 @@ const DECAY = 255 / 256;
 /** The most that a flow keeps of what it is owed when its own limit makes it miss a turn, in typical calls. */
 const MAX_CREDIT_CALLS = 2;
 
+/** Waiters may come and go while no call starts, so idle accounts are also swept when there are this many. */
 const MAX_UNSWEPT = 1000;
 
 interface Account<Flow> extends Ranked {
@@ -18,6 +19,7 @@ interface Account<Flow> extends Ranked {
   /** Slot time divided by share, up to `countedAt`. */
   used: number;
   countedAt: number;
+  hasBeenIdle: boolean;
 }
 
 /**
@@ -33,6 +35,8 @@ export class SlotTime<Flow extends Competitor> implements Rotation<Flow> {
   private readonly idle = new Ranking<Account<Flow>>();
   /** What the flows that are being served have used. A newcomer starts here, so idleness earns nothing. */
   private level = 0;
+  /** Where `level` last moved without anybody being served. No flow is owed time from before that. */
+  private floor = 0;
   /** Runs only while somebody waits: slots that nobody else wants are free of charge. */
   private clock = 0;
   private tickedAt = 0;
@@ -70,13 +74,13 @@ export class SlotTime<Flow extends Competitor> implements Rotation<Flow> {
     account.flow = undefined;
     this.waiting.remove(account);
     if (account.slots === 0) this.idle.set(account, account.used);
-    // Waiters may come and go while no call starts.
     if (this.idle.size > MAX_UNSWEPT) this.forgetIdle();
   }
 
   charge(flow: Flow): void {
     if (!this.has(flow)) return;
     const account = this.open(flow);
+    account.used = Math.max(account.used, this.floor);
     if (this.waiting.first === account) this.level = Math.max(this.level, account.used);
     this.waiting.set(account, this.rankOf(account));
   }
@@ -102,7 +106,9 @@ export class SlotTime<Flow extends Competitor> implements Rotation<Flow> {
     if (account.flow !== undefined) return this.rerank(account);
     if (account.slots > 0) return;
     // Tenants that each call once are all served at the same level. If it stood still, they would starve the others.
-    this.level += Math.max(0, account.used - this.level) / (this.waiting.size + 1);
+    if (!account.hasBeenIdle && account.used > this.level)
+      this.floor = this.level += (account.used - this.level) / (this.waiting.size + 1);
+    account.hasBeenIdle = true;
     this.idle.set(account, account.used);
   }
 
@@ -131,6 +137,7 @@ export class SlotTime<Flow extends Competitor> implements Rotation<Flow> {
         slots: 0,
         used: level,
         countedAt: 0,
+        hasBeenIdle: false,
         rank: 0,
         order: 0,
         index: -1,

@@ -9,15 +9,14 @@ const plans = { pro: { share: 3 } };
 const [A, B] = [{ partition: 'a' }, { partition: 'b' }];
 const PRO = { ...A, plan: 'pro' };
 
-function expectParts(actual: number[], expected: number[], tolerance = 0.03) {
-  const isNear = actual.every((part, index) => Math.abs(part - expected[index]!) <= tolerance);
-  expect(isNear, `${actual.join()} should be ${expected.join()}`).toBe(true);
-}
+/** Matches parts that are each within `tolerance` of these. */
+const near = (parts: number[], tolerance = 0.03) =>
+  parts.map((part) => expect.closeTo(part, -Math.log10(2 * tolerance)));
 
 describe.each(['turns', 'time'] as const)('shares, by %s', (fairness) => {
   test.each([1, 2, 10])('give tenants 3 : 1 of %i slots', (maxConcurrentCalls) => {
     const c = compartmentWith({ ...WAITS, maxConcurrentCalls, fairness, partitions: { plans } });
-    expectParts(partsOver(3000, client(c, PRO, 20), client(c, B, 20)).starts, [0.75, 0.25]);
+    expect(partsOver(3000, client(c, PRO, 20), client(c, B, 20)).starts).toEqual(near([0.75, 0.25]));
   });
 
   test('weigh siblings, and follow configure', () => {
@@ -27,11 +26,11 @@ describe.each(['turns', 'time'] as const)('shares, by %s', (fairness) => {
       b: { ...WAITS, parent: 'top' },
     });
     const clients = [client(a, {}, 20), client(b, {}, 20)];
-    expectParts(partsOver(3000, ...clients).starts, [0.75, 0.25]);
+    expect(partsOver(3000, ...clients).starts).toEqual(near([0.75, 0.25]));
     a.configure({ share: null });
-    expectParts(partsOver(3000, ...clients).starts, [0.5, 0.5]);
+    expect(partsOver(3000, ...clients).starts).toEqual(near([0.5, 0.5]));
     b.configure({ share: 4 });
-    expectParts(partsOver(3000, ...clients).starts, [0.2, 0.8]);
+    expect(partsOver(3000, ...clients).starts).toEqual(near([0.2, 0.8]));
   });
 
   test("of a parent's plans count in its children", () => {
@@ -39,7 +38,7 @@ describe.each(['turns', 'time'] as const)('shares, by %s', (fairness) => {
       top: { maxConcurrentCalls: 4, partitions: { plans } },
       child: { ...WAITS, parent: 'top', fairness },
     });
-    expectParts(partsOver(3000, client(child, PRO, 20), client(child, B, 20)).starts, [0.75, 0.25]);
+    expect(partsOver(3000, client(child, PRO, 20), client(child, B, 20)).starts).toEqual(near([0.75, 0.25]));
   });
 
   test('change with the plan, also for waiters that a tiny share had put far back', () => {
@@ -49,9 +48,9 @@ describe.each(['turns', 'time'] as const)('shares, by %s', (fairness) => {
     const upgraded = client(c, A, 20);
     hold(c, { ...A, plan: 'trial', priority: 'low' });
     run(100);
-    expectParts(partsOver(1000, upgraded, other).starts, [0, 1]);
+    expect(partsOver(1000, upgraded, other).starts).toEqual(near([0, 1]));
     hold(c, { ...PRO, priority: 'low' });
-    expectParts(partsOver(3000, upgraded, other).starts, [0.75, 0.25]);
+    expect(partsOver(3000, upgraded, other).starts).toEqual(near([0.75, 0.25]));
   });
 
   test.each([0, 1])('earn a tenant nothing while it keeps only %i calls open', (parallel) => {
@@ -59,7 +58,7 @@ describe.each(['turns', 'time'] as const)('shares, by %s', (fairness) => {
     const [busy, quiet] = [client(c, B, 50), client(c, A, 50, parallel)];
     run(30_000);
     quiet.isStopped = true;
-    expectParts(partsOver(2000, client(c, A, 50), busy).time, [0.5, 0.5], 0.05);
+    expect(partsOver(2000, client(c, A, 50), busy).time).toEqual(near([0.5, 0.5], 0.05));
   });
 
   test('let a stream of new tenants starve nobody', () => {
@@ -82,9 +81,8 @@ describe.each(['turns', 'time'] as const)('shares, by %s', (fairness) => {
     );
     run(2000);
     const sum = shares.reduce((total, share) => total + share);
-    expectParts(
-      partsOver(30_000, ...clients)[fairness === 'time' ? 'time' : 'starts'],
-      shares.map((share) => share / sum),
+    expect(partsOver(30_000, ...clients)[fairness === 'time' ? 'time' : 'starts']).toEqual(
+      near(shares.map((share) => share / sum)),
     );
   });
 });
@@ -95,19 +93,19 @@ describe("fairness: 'time'", () => {
 
   test.each([1, 2, 3, 10])('splits %i slots evenly between a slow and a fast tenant', (slots) => {
     const c = byTime(slots);
-    expectParts(partsOver(10_000, client(c, A, 500), client(c, B, 10)).time, [0.5, 0.5], 0.04);
+    expect(partsOver(10_000, client(c, A, 500), client(c, B, 10)).time).toEqual(near([0.5, 0.5], 0.04));
   });
 
   test('splits them between a slow and a fast child, also where each has a limit of its own', () => {
     const child = { ...WAITS, parent: 'top', maxConcurrentCalls: 1 };
     const { a, b } = family({ top: { maxConcurrentCalls: 1, fairness: 'time' }, a: child, b: child });
-    expectParts(partsOver(10_000, client(a, {}, 500), client(b, {}, 10)).time, [0.5, 0.5], 0.04);
+    expect(partsOver(10_000, client(a, {}, 500), client(b, {}, 10)).time).toEqual(near([0.5, 0.5], 0.04));
   });
 
   test('keeps what a tenant is owed while its own limit holds it', () => {
     const c = byTime(2, { partitions: { maxConcurrentCalls: 1 } });
     const clients = [client(c, A, 500), client(c, { partition: 'c' }, 430), client(c, B, 10)];
-    expectParts(partsOver(30_000, ...clients).time, [1 / 3, 1 / 3, 1 / 3]);
+    expect(partsOver(30_000, ...clients).time).toEqual(near([1 / 3, 1 / 3, 1 / 3]));
   });
 
   test('leaves the others their slots when a tenant suddenly hangs', () => {
@@ -116,7 +114,7 @@ describe("fairness: 'time'", () => {
     run(1000);
     turning.ms = 60_000;
     steady.longestWaitMs = 0;
-    expectParts(partsOver(3000, turning, steady).time, [0.5, 0.5]);
+    expect(partsOver(3000, turning, steady).time).toEqual(near([0.5, 0.5]));
     expect(steady.longestWaitMs).toBeLessThan(100);
   });
 
@@ -135,7 +133,7 @@ describe("fairness: 'time'", () => {
     for (const one of before) one.isStopped = true;
     const clients = [client(c, A, 100), client(c, B, 100)];
     run(100);
-    expectParts(partsOver(2000, ...clients).time, [0.5, 0.5], 0.05);
+    expect(partsOver(2000, ...clients).time).toEqual(near([0.5, 0.5], 0.05));
   });
 
   test('gives a quiet tenant the next free slot', () => {
@@ -147,13 +145,30 @@ describe("fairness: 'time'", () => {
     expect(quiet.longestWaitMs).toBeLessThanOrEqual(100);
   });
 
+  test('does not keep a newcomer waiting after the hung calls of another tenant have ended', () => {
+    const c = byTime(6);
+    client(c, A, 60_000, 5).isStopped = true;
+    client(c, B, 100);
+    run(59_000);
+    c.resize({ maxConcurrentCalls: 1 });
+    run(1050);
+    const newcomer = client(c, { partition: 'c' }, 100, 1);
+    run(250);
+    expect(newcomer.starts).toBeGreaterThan(0);
+  });
+
+  test('remembers what a tenant has used between one call and its next', () => {
+    const c = byTime(1);
+    expect(partsOver(10_000, client(c, A, 500, 1), client(c, B, 10)).time).toEqual(near([0.5, 0.5], 0.04));
+  });
+
   test('can be turned on and off while calls run and wait', () => {
     const c = byTime(4, { fairness: 'turns' });
     const clients = [client(c, A, 200), client(c, B, 10)];
-    expectParts(partsOver(4000, ...clients).starts, [0.5, 0.5]);
+    expect(partsOver(4000, ...clients).starts).toEqual(near([0.5, 0.5]));
     c.configure({ fairness: 'time' });
-    expectParts(partsOver(6000, ...clients).time, [0.5, 0.5], 0.04);
+    expect(partsOver(6000, ...clients).time).toEqual(near([0.5, 0.5], 0.04));
     c.configure({ fairness: null });
-    expectParts(partsOver(8000, ...clients).starts, [0.5, 0.5]);
+    expect(partsOver(8000, ...clients).starts).toEqual(near([0.5, 0.5]));
   });
 });

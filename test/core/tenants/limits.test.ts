@@ -224,6 +224,7 @@ describe("a tenant's quota", () => {
       y: child,
     });
     const hasJobs = seed % 2 === 0;
+    const calls = [];
     const began = performance.now();
     const tenants = [0, 1, 2].map(() => ({ asked: 0, spent: 0, lastAt: 0, excess: 0 }));
     for (let count = 0; count < 90; count++) {
@@ -236,9 +237,10 @@ describe("a tenant's quota", () => {
       const options = { partition, cost, priority: random.pick(['critical', 'normal', 'low']) };
       const start = () => random.pick([top, x, y]).execute(work, options);
       tenant.asked += cost;
-      void (hasJobs && random.chance(0.3) ? new Job().run(start) : start());
+      calls.push(hasJobs && random.chance(0.3) ? new Job().run(start) : start());
     }
     await advance(20_000);
+    await Promise.all(calls);
     for (const { asked, spent, lastAt, excess } of tenants) {
       expect(spent).toBe(asked);
       expect(excess).toBeLessThan(1e-6);
