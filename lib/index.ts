@@ -1,5 +1,4 @@
 export type { MapOptions } from './core/map.js';
-export type { RunAsOptions } from './core/admission/run-as.js';
 export { Compartment } from './core/compartment.js';
 export type { Fleet } from './core/fleet/fleet.js';
 export { BulkheadConfigError } from './core/model/config-error.js';
@@ -20,6 +19,7 @@ export type {
   CompartmentOptions,
   PartitionLimits,
   Priority,
+  RunAsOptions,
 } from './core/model/options.js';
 export type { Permit } from './core/model/permit.js';
 export { BulkheadRegistry } from './core/registry.js';

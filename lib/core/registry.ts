@@ -1,13 +1,13 @@
 import type { Observable } from 'rxjs';
 import { CompartmentTree } from './admission/compartment-tree.js';
 import { RegistryContext } from './admission/registry-context.js';
-import { runAs, type RunAsOptions } from './admission/run-as.js';
+import { runAs } from './admission/run-as.js';
 import { Shutdown } from './admission/shutdown.js';
 import { Compartment } from './compartment.js';
 import { BulkheadConfigError } from './model/config-error.js';
 import type { BulkheadEvent } from './model/events.js';
 import { Fleet } from './fleet/fleet.js';
-import type { BulkheadRegistryOptions, CompartmentOptions } from './model/options.js';
+import type { BulkheadRegistryOptions, CompartmentOptions, RunAsOptions } from './model/options.js';
 import { nonEmptyText, optionsObject, parseOptions } from './config/schema.js';
 import { compartmentSchema, registryEntries } from './config/settings.js';
 import type { CompartmentStatus, EventLoopStatus, StatusOptions } from './model/status.js';

@@ -1,13 +1,10 @@
 import { checkCallOptions, toPartitionKey } from '../config/call-options.js';
 import { PRIORITIES } from '../model/call.js';
-import type { CallOptions } from '../model/options.js';
+import type { RunAsOptions } from '../model/options.js';
 import { isAsyncIterable } from '../util/async-iterable.js';
 import { contextOf, currentContext } from './call-context.js';
 import { Deadline } from './deadline.js';
 import { followInContext } from './follow-in-context.js';
-
-/** What the calls inside `runAs` inherit. */
-export type RunAsOptions = Pick<CallOptions, 'partition' | 'plan' | 'priority' | 'deadline'>;
 
 export function runAs<T>(options: RunAsOptions, work: () => T): T {
   checkCallOptions(options);

@@ -146,3 +146,6 @@ export interface BulkheadRegistryOptions {
   /** `false` validates the options, then admits everything. Default true. */
   enabled?: boolean | string;
 }
+
+/** What the calls inside `runAs` inherit. */
+export type RunAsOptions = Pick<CallOptions, 'partition' | 'plan' | 'priority' | 'deadline'>;
