@@ -141,6 +141,27 @@ describe('calls inside a job', () => {
     expect(log).toEqual([expect.stringContaining("'a' -> 'b' -> 'a'")]);
   });
 
+  test("end also when one is the probe of its tenant's breaker, beside another tenant's call", async () => {
+    const circuitBreaker = {
+      slidingWindowSize: 1,
+      waitDurationInOpenState: 1000,
+      permittedNumberOfCallsInHalfOpenState: 1,
+    };
+    const { a, b } = family({ a: { partitions: { circuitBreaker } }, b: { maxConcurrentCalls: 1 } });
+    const acme = { partition: 'acme' };
+    await hold(a, acme).throw();
+    hold(a, { partition: 'other' });
+    await advance(1000);
+    let done = 0;
+    for (const [outer, inner] of [
+      [a, b],
+      [b, a],
+    ] as const)
+      void job(() => outer.execute(() => sleep(5).then(() => inner.execute(() => done++)), acme));
+    await advance(100);
+    expect([done, log]).toEqual([2, [expect.stringContaining("'a' -> 'b' -> 'a'")]]);
+  });
+
   test('end also when the first permit came from acquire', async () => {
     const c = compartmentWith({ maxConcurrentCalls: 1 });
     const result = job(async () => {

@@ -1,4 +1,5 @@
 import { applies, type Check, type CompartmentLimits } from '../limits/compartment-limits.js';
+import { tenantTables } from '../limits/tenant-table.js';
 import type { Call } from '../model/call.js';
 import { now } from '../util/clock.js';
 import { Timer } from '../util/timer.js';
@@ -98,6 +99,9 @@ class Deadlocks {
       if (running.some((permit) => takes(permit, owner))) return false;
       const slots = held.in(owner, limit.perTenant ? call : undefined);
       if (slots > 0 && slots + call.weight > (limit.maxWeight?.(call) ?? Infinity)) return true;
+      // A tenant's half-open breaker waits for its probes, which may all be stuck.
+      if (limit.perTenant && slots > 0 && limit.check(call)?.refuses)
+        return slots === tenantTables.get(owner.host)?.usageOf(call.partition).active;
       if (held.in(owner) !== owner.slots.active) return false;
       const isRemote = owner.own.some((own) => own.beginRemote !== undefined);
       return isRemote
