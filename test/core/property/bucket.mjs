@@ -23,6 +23,6 @@ export class Bucket {
   }
 
   msUntil(cost) {
-    return ((cost - this.tokens) * this.options.per) / this.options.tokens;
+    return ((Math.min(cost, this.options.tokens) - this.tokens) * this.options.per) / this.options.tokens;
   }
 }

@@ -151,10 +151,10 @@ export const nestedJobs = (isOrdered) => async (run) => {
 /** Light requests, one at a time, beside a backlog that lasts. Neither may starve the other. */
 export async function backlog(run) {
   const { random, clock, require } = run;
-  const trial = new Trial(
-    run,
-    forest(random, { features: ['partitions', 'quota'], spare: 1, rootChance: 0 }),
-  );
+  const compartments = forest(random, { features: ['partitions', 'quota'], spare: 1, rootChance: 0 });
+  // An open circuit refuses requests by right.
+  for (const { partitions } of Object.values(compartments)) delete partitions?.circuitBreaker;
+  const trial = new Trial(run, compartments);
   const planOn = (level, ms) => ({ level, tenant: 'a', weight: 1, cost: 1, ms });
   const job = { ...planOn(random.pick(trial.levels), random.pick([20, 45])), weight: random.pick([1, 1, 2]) };
   const request = planOn(random.pick(trial.levels), 3);

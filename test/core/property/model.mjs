@@ -228,12 +228,23 @@ export function tenantHasSlots({ path, tenant, weight }) {
   return true;
 }
 
+/** A call leaves the tokens that its tenant's more urgent waiters need. */
+function ownTokensNeeded({ tenant, rank, cost }, level) {
+  const below = ({ waiters, children }) => [...waiters, ...children.flatMap(below)];
+  return below(level)
+    .filter((other) => other.tenant === tenant && other.rank < rank && other.path.includes(level))
+    .reduce((sum, other) => sum + other.cost, cost);
+}
+
 function tenantObstacleOf(call) {
   const { path, tenant } = call;
   for (const level of path) if (level.tenantPausedForMs(tenant) > 0) return 'partition-paused';
   if (!tenantHasSlots(call)) return 'partition-full';
-  for (const { tenants } of path)
-    if (tenants && !hasTokens(call, tenants.get(tenant))) return 'partition-quota-exhausted';
+  for (const level of path) {
+    const its = level.tenants?.get(tenant);
+    if (its?.bucket && !hasTokens({ cost: ownTokensNeeded(call, level) }, its))
+      return 'partition-quota-exhausted';
+  }
   return undefined;
 }
 
@@ -246,11 +257,13 @@ export function openCircuitOf({ path, tenant }) {
 }
 
 /** The first limit that time will not lift within `ms`. */
-export function outlasting({ path, tenant, cost }, ms) {
+export function outlasting(call, ms) {
+  const { path, tenant, cost } = call;
   const waits = {
     'partition-paused': (level) => level.tenantPausedForMs(tenant),
     paused: (level) => level.pausedForMs,
-    'partition-quota-exhausted': ({ tenants }) => tenants?.get(tenant).bucket?.msUntil(cost),
+    'partition-quota-exhausted': (level) =>
+      level.tenants?.get(tenant).bucket?.msUntil(ownTokensNeeded(call, level)),
     'quota-exhausted': ({ bucket }) => bucket?.msUntil(cost),
   };
   return Object.keys(waits).find((reason) => path.some((level) => waits[reason](level) > ms));
