@@ -18,10 +18,13 @@ local TOKEN_CLAIM_MS = 10000
 local BURST_MS = 250
 local exactNow = time[1] * 1000 + time[2] / 1000
 
-local function openBucket(key, size)
+local function openBucket(key, size, per)
   local saved = redis.call('HMGET', key, 'spent', 'at', 'rate', 'keep', 'claims')
-  local bucket = { key = key, spent = 0, rate = tonumber(saved[3]), keep = tonumber(saved[4]) or 0, claims = {}, claimsEnd = 0 }
-  if saved[1] then bucket.spent = saved[1] - math.max(0, exactNow - saved[2]) * bucket.rate end
+  local bucket = {
+    key = key, size = size, rate = tonumber(saved[3]) or size / per, newRate = size / per,
+    spent = 0, keep = tonumber(saved[4]) or 0, claims = {}, claimsEnd = 0
+  }
+  if saved[1] then bucket.spent = saved[1] - math.max(0, exactNow - saved[2]) * saved[3] end
   if not saved[5] or saved[5] == '' then return bucket end
   for _, claim in ipairs(cjson.decode(saved[5])) do
     -- A claim also ends when the bucket is full, and has had room for that call twice over.
@@ -46,7 +49,6 @@ end
 
 -- What this process may spend. Refill that found no room counts, so that a claim can delay others but never stop them.
 local function tokensLeft(bucket)
-  if not bucket then return 0 end
   local left, behind = bucket.size - bucket.spent, bucket.own and bucket.own.behind or 0
   for _, claim in ipairs(bucket.claims) do
     if claim.behind > behind then left = left - (claim.behind - behind) end
@@ -55,6 +57,8 @@ local function tokensLeft(bucket)
 end
 
 local function lacksTokens(bucket, cost, canWait)
+  -- Not set by an adjustment, which has the numbers of when its call began.
+  bucket.rate = bucket.newRate
   -- As in the process's own queue, a call that waits holds back the cheaper ones that came after it.
   if canWait and bucket.hasWaiter then return true end
   local left = cost > 0 and tokensLeft(bucket) or bucket.size - bucket.spent

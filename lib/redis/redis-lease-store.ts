@@ -97,7 +97,11 @@ export class RedisLeaseStore implements LeaseStore {
       throw error;
     }
 
-    const tokensLeft = tokens && { quota: answer.tokensLeft[0], quotaPerPartition: answer.tokensLeft[1] };
+    const leftOf = (it?: { key: string }): number | undefined => it && answer.tokensLeft.get(it.key);
+    const tokensLeft = tokens && {
+      quota: leftOf(tokens.quotas[0]),
+      quotaPerPartition: leftOf(tokens.quotas[1]),
+    };
     if (alreadyRunning || answer.outcome === GRANTED) {
       queueEntries.stopListening(id);
       if (!alreadyRunning) for (const key of keys) queueEntries.forget(key);

@@ -4,10 +4,11 @@ import { QUOTA_FUNCTIONS } from './quota-script.js';
  * Runs one process's steps for one compartment, in order.
  *
  * KEYS: those that the steps name.
- * ARGV: lease ms, a queue entry's ms, the process's channel, and the steps as JSON:
- *   [kind, id, weight, numbers of the slots' keys, their limits, cost, quotas][].
- * Slots and quotas are each the compartment's and then the tenant's. A quota is [key number, tokens, per] or false.
- * Returns JSON: [outcome, ms, tokens left of each quota][]. See `StepKind`.
+ * ARGV: lease ms, a queue entry's ms, the process's channel, then the steps and the quotas, each as JSON:
+ *   [kind, cost, key of the quota, key of the tenant's quota, id, weight, keys of the slots, their limits][]
+ *   [key, tokens, per][]
+ * A key is given by its number, or 0 for none. A step that has no slots and needs no id ends before the id.
+ * Returns two numbers for each step (see `StepKind`), and then the tokens left of each quota.
  *
  * Each limit on slots is one hash, so that eviction can never leave half of it:
  *
@@ -187,29 +188,26 @@ function steps.adjust(_, id, _, _, cost, buckets)
   end
 end
 
-local openPools, openBuckets, answers = {}, {}, {}
+local openPools, openBuckets, answers, none = {}, {}, {}, {}
+local quotas = cjson.decode(ARGV[5])
+for _, quota in ipairs(quotas) do openBuckets[quota[1]] = openBucket(KEYS[quota[1]], quota[2], quota[3]) end
 for i, step in ipairs(cjson.decode(ARGV[4])) do
-  local kind, id, weight, keyNumbers, limits, cost, quotas = unpack(step)
-  local pools, buckets = {}, {}
-  for level, number in ipairs(keyNumbers) do
+  local kind, cost, quotaKey, tenantQuotaKey, id, weight, slotKeys, limits = unpack(step)
+  local pools = slotKeys and {} or none
+  for level, number in ipairs(slotKeys or none) do
     openPools[number] = openPools[number] or open(KEYS[number])
     pools[level] = openPools[number]
   end
-  for level, quota in ipairs(quotas or {}) do
-    if quota then
-      local bucket = openBuckets[quota[1]] or openBucket(KEYS[quota[1]], quota[2])
-      bucket.size = quota[2]
-      -- An adjustment has the numbers of when its call began, which may have been changed since.
-      if kind ~= 'adjust' or not bucket.rate then bucket.rate = quota[2] / quota[3] end
-      openBuckets[quota[1]], buckets[level] = bucket, bucket
-    end
-  end
-  local outcome, ms = steps[kind](pools, id, weight, limits, cost, buckets)
-  answers[i] = { outcome or 0, ms or 0, quotas and tokensLeft(buckets[1]), quotas and tokensLeft(buckets[2]) }
+  local outcome, ms = steps[kind](pools, id, weight, limits, cost, { openBuckets[quotaKey], openBuckets[tenantQuotaKey] })
+  answers[2 * i - 1], answers[2 * i] = outcome or 0, ms or 0
 end
 for _, pool in pairs(openPools) do save(pool) end
-for _, bucket in pairs(openBuckets) do saveBucket(bucket) end
-return cjson.encode(answers)
+for _, quota in ipairs(quotas) do
+  saveBucket(openBuckets[quota[1]])
+  -- As text, because Redis cuts a number to an integer.
+  answers[#answers + 1] = tostring(tokensLeft(openBuckets[quota[1]]))
+end
+return answers
 `;
 
 /** What an ACL must allow the scripts. */

@@ -42,8 +42,8 @@ export interface StepResult {
   outcome: number;
   /** After a refusal, the time until a lease or a queue entry of that key may expire. */
   ms: number;
-  /** For each of `quotas`. */
-  tokensLeft: number[];
+  /** By the key of each quota, after all steps of the script. */
+  tokensLeft: Map<string, number>;
 }
 
 interface Step {
@@ -87,22 +87,28 @@ export class StepBatcher {
   private async run(steps: Step[]): Promise<void> {
     const keys = new Map<string, number>();
     const numberOf = (key: string): number => keys.get(key) ?? keys.set(key, keys.size + 1).size;
-    const json = JSON.stringify(
-      steps.map(({ kind, slots, tokens }) => {
-        const step = [kind, slots.id, slots.weight, slots.keys.map(numberOf), slots.limits];
-        if (tokens === undefined) return step;
-        const quotas = tokens.quotas.map(
-          (it) => it !== undefined && [numberOf(it.key), it.quota.tokens, it.quota.per],
-        );
-        return [...step, tokens.cost, quotas];
-      }),
-    );
+    const quotas = new Map<string, Quota>();
+    const quotaNumber = (it: TokenRequest['quotas'][number]): number =>
+      it === undefined ? 0 : (quotas.set(it.key, it.quota), numberOf(it.key));
+    const rows = steps.map(({ kind, slots, tokens }) => {
+      const row: unknown[] = [
+        kind,
+        tokens?.cost ?? 0,
+        quotaNumber(tokens?.quotas[0]),
+        quotaNumber(tokens?.quotas[1]),
+      ];
+      if (kind !== 'try' || slots.keys.length > 0)
+        row.push(slots.id, slots.weight, slots.keys.map(numberOf), slots.limits);
+      return row;
+    });
+    const quotaRows = [...quotas].map(([key, { tokens, per }]) => [numberOf(key), tokens, per]);
     const { leaseMs, entryTtlMs, channel } = this.sender;
+    const args = [leaseMs, entryTtlMs, channel, JSON.stringify(rows), JSON.stringify(quotaRows)];
     try {
-      const reply = await this.script([...keys.keys()], [leaseMs, entryTtlMs, channel, json]);
-      (JSON.parse(reply as string) as [number, number, ...number[]][]).forEach(
-        ([outcome, ms, ...tokensLeft], i) => steps[i]!.resolve({ outcome, ms, tokensLeft }),
-      );
+      // With the client option `stringNumbers`, every number is a string.
+      const reply = ((await this.script([...keys.keys()], args)) as unknown[]).map(Number);
+      const tokensLeft = new Map([...quotas.keys()].map((key, i) => [key, reply[2 * steps.length + i]!]));
+      steps.forEach((step, i) => step.resolve({ outcome: reply[2 * i]!, ms: reply[2 * i + 1]!, tokensLeft }));
     } catch (error) {
       for (const step of steps) step.reject(error);
     }

@@ -37,20 +37,28 @@ describe.skipIf(!available('redis')).each(IOREDIS_VERSIONS)(
   { timeout: 90_000 },
   ({ Redis }) => {
     it.each(['SIGSTOP', 'SIGKILL'])(
-      'follows Sentinel, wake-ups too, after a %s of the primary',
+      'follows Sentinel, with leases, quotas and wake-ups, after a %s of the primary',
       async (signal) => {
         const { primary, replica, options } = await started(startRedisSentinel());
         const [before, after] = [connect(primary.port), connect(replica.port)];
         const client = connect(0, options, Redis);
         const compartment = instance(client, limitOf(2), LONG);
         const permit = await compartment.acquire();
+        const cluster = {
+          quota: { tokens: 10, per: '1d' },
+          onUnavailable: { quota: { tokens: 2, per: '1d' } },
+        } as const;
+        const metered = instance(client, { cluster }, { name: 'metered' });
+        await metered.acquire({ cost: 7 });
+        await eventually(async () => expect(await after.exists('bulkhead:v1:{metered}:quota')).toBe(1));
         const waiter = storeOn(client, LONG);
         const onRoom = vi.fn();
         await ask(waiter, { onRoom });
         await eventually(async () => expect(await channelsOn(before)).toHaveLength(1));
 
         process.kill(primary.pid, signal);
-        expect(await attempt(compartment)).toBe('store-unavailable');
+        const during = [attempt(compartment), attempt(metered, { cost: 2 }), attempt(metered, { cost: 8 })];
+        expect(await Promise.all(during)).toEqual(['store-unavailable', 'admitted', 'store-unavailable']);
         await vi.waitFor(() => expect(compartment.status().cluster!.store).toBe('up'), { timeout: 60_000 });
         await eventually(async () => expect(await used(after)).toBe(1));
         await eventually(() => expect(onRoom).toHaveBeenCalledTimes(2));
@@ -60,6 +68,11 @@ describe.skipIf(!available('redis')).each(IOREDIS_VERSIONS)(
         permit.release();
         await eventually(() => expect(onRoom).toHaveBeenCalledTimes(3));
         expect(await ask(waiter)).toMatchObject({ granted: true });
+
+        // The replica knows what was spent before. The call of the outage is not charged.
+        await eventually(() => expect(metered.status().cluster!.store).toBe('up'));
+        await eventually(async () => expect(await attempt(metered, { cost: 3 })).toBe('admitted'));
+        expect(await attempt(metered)).toBe('quota-exhausted');
       },
     );
 

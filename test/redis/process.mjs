@@ -2,11 +2,11 @@
 import { once } from 'node:events';
 import { connect } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Redis } from 'ioredis';
+import { Cluster, Redis } from 'ioredis';
 import { BulkheadRegistry } from 'nestjs-bulkhead';
 import { RedisLeaseStore } from 'nestjs-bulkhead/redis';
 
-const { port, leaseDuration, options, clockOffsetMs } = JSON.parse(process.argv[2]);
+const { port, nodes, leaseDuration, options, clockOffsetMs } = JSON.parse(process.argv[2]);
 
 if (clockOffsetMs !== undefined) {
   const RealDate = Date;
@@ -18,7 +18,9 @@ if (clockOffsetMs !== undefined) {
   };
 }
 
-const client = new Redis({ host: '127.0.0.1', port, retryStrategy: () => 20, disconnectTimeout: 0 });
+const client = nodes
+  ? new Cluster(nodes)
+  : new Redis({ host: '127.0.0.1', port, retryStrategy: () => 20, disconnectTimeout: 0 });
 client.on('error', () => {});
 const registry = new BulkheadRegistry({ leaseStore: new RedisLeaseStore(client, { leaseDuration }) });
 const compartment = registry.create('c', options);
@@ -53,6 +55,24 @@ const commands = {
       stopping = true;
       await running;
     };
+  },
+
+  /** Offers calls at a steady rate between two times. Gives when their work started, and its own longest pause. */
+  async offer({ perSecond, from, until }) {
+    const [starts, calls, reasons] = [[], [], new Set()];
+    let longestPauseMs = 0;
+    await sleep(from - Date.now());
+    for (let last = from; last < until; await sleep(10)) {
+      const time = Date.now();
+      longestPauseMs = Math.max(longestPauseMs, time - last);
+      last = time;
+      while (calls.length < ((Math.min(time, until) - from) * perSecond) / 1000)
+        calls.push(
+          compartment.execute(() => starts.push(Date.now())).catch(({ reason }) => reasons.add(reason)),
+        );
+    }
+    await Promise.all(calls);
+    return { starts, reasons: [...reasons], longestPauseMs };
   },
 
   /** Leaves the process with nothing to do, so that it ends unless the library holds it. */

@@ -13,8 +13,8 @@ const daily = (tokens: number) => ({ tokens, per: 86_400_000 });
 const refusal = (compartment: Compartment, options = {}) =>
   compartment.execute(() => undefined, options).catch((error) => error);
 
-describe.each(['redis', 'valkey'] as const)('a cluster quota on %s', (flavor) =>
-  describe.skipIf(!available(flavor))('', () => {
+for (const flavor of ['redis', 'valkey'] as const) {
+  describe.skipIf(!available(flavor))(`a cluster quota on ${flavor}`, () => {
     let server: Awaited<ReturnType<typeof startRedis>>;
     let admin: Redis;
     beforeAll(async () => void (server = await startRedis({ flavor })));
@@ -244,5 +244,5 @@ describe.each(['redis', 'valkey'] as const)('a cluster quota on %s', (flavor) =>
       });
       await fc.assert(property, { seed: 17, numRuns: 30 });
     });
-  }),
-);
+  });
+}

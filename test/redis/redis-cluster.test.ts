@@ -11,6 +11,7 @@ import {
   IOREDIS_VERSIONS,
   isWokenByRelease,
   limitOf,
+  startReplicas,
   storeOn,
   used,
 } from './support.js';
@@ -35,7 +36,7 @@ describe.skipIf(!available('redis'))('on Redis Cluster', () => {
   beforeAll(async () => void (cluster = await startRedisCluster()));
   afterAll(() => cluster.stop());
 
-  describe.each(IOREDIS_VERSIONS)('with ioredis $version', ({ Cluster }) => {
+  describe.each(IOREDIS_VERSIONS)('with ioredis $version', ({ Cluster, version }) => {
     it('limits, wakes and renews compartments and tenants on every node', async () => {
       const nodes = cluster.servers.map(({ port }) => connect(port));
       const options = { keyPrefix: 'app:', lazyConnect: true, enableOfflineQueue: false };
@@ -52,6 +53,23 @@ describe.skipIf(!available('redis'))('on Redis Cluster', () => {
       await Promise.all(leases.map((lease) => lease.release()));
     });
 
+    it('keeps the quotas of compartments and tenants on every node', async () => {
+      const store = storeOn(connectTo(cluster, Cluster), { prefix: `quota${version}` });
+      const quota = { tokens: 3, per: 60_000 };
+      const tokens = { cost: 2, quota, quotaPerPartition: quota };
+      const askAll = () =>
+        Promise.all(
+          requests.map(({ compartment, partition }) =>
+            ask(store, { compartment, partition, limit: Infinity, tokens }),
+          ),
+        );
+      const leases = await askAll();
+      for (const answer of await askAll()) expect(answer.reason).toBe('partition-quota-exhausted');
+      await Promise.all(leases.map((lease) => lease.addCost(-1)));
+      for (const answer of await askAll()) expect(answer.granted).toBe(true);
+      await Promise.all(cluster.servers.map(({ port }) => connect(port).flushall()));
+    });
+
     it('serves compartments of different nodes in one tick, with auto-pipelining', async () => {
       const store = storeOn(connectTo(cluster, Cluster, { enableAutoPipelining: true }));
       await Promise.all(requests.map(({ compartment }) => store.ping(compartment)));
@@ -59,6 +77,10 @@ describe.skipIf(!available('redis'))('on Redis Cluster', () => {
       expect(leases.map(({ granted }) => granted)).not.toContain(false);
       await Promise.all(leases.map((lease) => lease.release()));
     });
+  });
+
+  it('shares a quota between three replicas', { timeout: 180_000 }, async () => {
+    await (await startReplicas({ nodes: cluster.nodes })).flood();
   });
 
   it(

@@ -177,7 +177,7 @@ describe.skipIf(!available('redis'))('on one Redis', () => {
     const sent = vi.spyOn(own, 'sendCommand');
     const lease = await ask(store);
     const { name, args } = sent.mock.calls[0]![0];
-    expect(await admin.call(name, ...(args as string[]))).toBe('[[0,0]]');
+    expect(await admin.call(name, ...(args as string[]))).toEqual([0, 0]);
     expect(await used(admin)).toBe(1);
     await lease.release();
   });
@@ -346,7 +346,7 @@ describe.skipIf(!available('redis'))('on one Redis', () => {
   });
 
   describe('under an ACL', () => {
-    const [, rules] = /^ACL SETUSER app (.+)$/m.exec(readFileSync('docs/cluster.md', 'utf8'))!;
+    const [, rules] = /^ACL SETUSER app (.+)$/m.exec(readFileSync('docs/reference/redis.md', 'utf8'))!;
     async function clientWith(...changes: string[]) {
       await admin.acl('SETUSER', 'app', 'reset', ...rules!.split(' '), ...changes);
       return client({ username: 'app', password: 'secret' });

@@ -1,5 +1,6 @@
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Redis, Cluster, type RedisOptions } from 'ioredis';
 import * as ioredis5 from 'ioredis5';
 import { BulkheadRegistry, type CompartmentOptions, type LeaseRequest } from 'nestjs-bulkhead';
@@ -83,6 +84,40 @@ export async function isWokenByRelease(client: Redis | Cluster, request: Partial
 
 /** The slots that Redis counts. */
 export const used = async (client: Redis | Cluster) => Number(await client.hget('bulkhead:v1:{c}', 'used'));
+
+/** Starts three replicas with one cluster quota. */
+export async function startReplicas(server: object, options: CompartmentOptions = {}) {
+  const quota = { tokens: 50, per: 1000 };
+  const settings = { ...options, maxConcurrentCalls: 10_000, cluster: { quota, onUnavailable: 'reject' } };
+  const replicas = await Promise.all([1, 2, 3].map(() => startProcess({ ...server, options: settings })));
+  const offerFor = (ms: number, from = Date.now() + 100) => ({
+    perSecond: 10 * quota.tokens,
+    from,
+    until: from + ms,
+  });
+
+  /** Has each offer ten times the quota. Checks what they spend together, and that they share the refill equally. */
+  async function flood(offering = replicas): Promise<void> {
+    const offer = offerFor(1500);
+    const results = await Promise.all(offering.map((replica) => replica.send('offer', offer)));
+    const starts: number[] = results.flatMap((result) => result.starts).sort((a, b) => a - b);
+    const allowedIn = (ms: number) => quota.tokens * (1 + ms / quota.per);
+    expect(starts.length).toBeLessThanOrEqual(allowedIn((starts.at(-1) ?? offer.from) - offer.from));
+    // A replica that a busy machine has paused did not offer its calls, so the run says nothing of its part.
+    if (results.some(({ longestPauseMs }) => longestPauseMs > 100))
+      return sleep(quota.per).then(() => flood(offering));
+
+    expect(starts.length).toBeGreaterThanOrEqual(0.95 * allowedIn(offer.until - starts[0]!));
+    // The tokens that the bucket starts with go to whoever comes first.
+    const refill = starts.filter((time) => time > starts[quota.tokens]!);
+    for (const result of results) {
+      const part = result.starts.filter((time: number) => time >= refill[0]!).length;
+      expect(part).toBeGreaterThan((0.75 * refill.length) / offering.length);
+      expect(result.reasons).toEqual(['quota-exhausted']);
+    }
+  }
+  return { replicas, offerFor, flood };
+}
 
 /** Forks process.mjs. `send` runs one of its commands and gives the result. */
 export async function startProcess(settings: object) {

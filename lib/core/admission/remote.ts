@@ -7,7 +7,7 @@ interface Options {
   canWait: boolean;
   force: boolean;
   /** False once the call has been refused or cancelled. */
-  isWanted(): boolean;
+  isWanted: () => boolean;
 }
 
 /**
@@ -22,9 +22,10 @@ export function takeRemoteLimits(
 ): Block {
   const { node, call } = permit;
   const { scheduler } = node.context;
-  const attempts = node.limits.checks.flatMap(
-    (check) => (applies(check, call) && check.limit.beginRemote?.(call)) || [],
-  );
+  const attempts: RemoteAttempt[] = [];
+  for (const check of node.limits.checks)
+    if (check.limit.beginRemote !== undefined && applies(check, call))
+      attempts.push(check.limit.beginRemote(call));
   void acquireAll(permit, attempts, options).then((block) =>
     scheduler.run(() => {
       for (const attempt of attempts) attempt.end();
@@ -39,15 +40,15 @@ export function takeRemoteLimits(
 async function acquireAll(
   permit: ActivePermit,
   attempts: RemoteAttempt[],
-  options: Options,
+  { canWait, force, isWanted }: Options,
 ): Promise<Block | undefined> {
   const onLost = (compartment: string): void =>
     permit.abort(new Error(`The cluster lease of a call in compartment '${compartment}' was lost.`));
   for (const attempt of attempts) {
-    const result = await attempt.acquire({ ...options, onLost });
+    const result = await attempt.acquire({ canWait, force, onLost });
     if ('reason' in result) return result;
     permit.addLease(result.release, result.addCost);
-    if (!options.isWanted()) break;
+    if (!isWanted()) break;
   }
   return undefined;
 }

@@ -44,6 +44,7 @@ export interface LeaseRequest {
 export type LeaseResult = (
   | {
       granted: true;
+      /** Not called if the request had no limit on slots. */
       release(): Promise<void>;
       /** With `tokens`: spends more, even below zero, or refunds a negative amount. It may follow `release`. */
       addCost?(tokens: number): Promise<void>;

@@ -90,23 +90,23 @@ class ClusterLimit implements Limit {
     const shared = this.gates.get(EVERYONE);
     const own = this.gates.get(call.partition);
     outage.undecidedSlots += undecided;
-    outage.bucket?.spend(outageCost);
+    if (!wasUp) outage.bucket?.spend(outageCost);
     for (const quota of quotas) quota.countAsking(call, 1);
     shared?.enter();
     own?.enter();
     return {
       block: this.likeliestBlock(call),
-      acquire: async ({ canWait, force, onLost }) => {
+      acquire: ({ canWait, force, onLost }) => {
         const request = this.requestFor(call, force, () => onLost(this.host.name));
         if (this.store.isUp) return this.ask(request, canWait);
         // If it went down while another limit was asked, `onUnavailable` has not had its say.
-        if (wasUp) return STORE_UNAVAILABLE;
+        if (wasUp) return Promise.resolve(STORE_UNAVAILABLE);
         outageCost = 0;
-        return outage.admit(request);
+        return Promise.resolve(outage.admit(request));
       },
       end: () => {
         outage.undecidedSlots -= undecided;
-        outage.bucket?.spend(-outageCost);
+        if (!wasUp) outage.bucket?.spend(-outageCost);
         for (const quota of quotas) quota.countAsking(call, -1);
         shared?.leave();
         // A tenant keeps its turn while it waits for the shared limit.
@@ -189,8 +189,9 @@ class ClusterLimit implements Limit {
   private leaseOf(request: LeaseRequest, grant: Grant): Lease {
     this.gates.get(EVERYONE)?.noteGrant();
     this.gates.get(request.partition)?.noteGrant();
+    const holdsSlots = request.limit < Infinity || request.partitionLimit !== undefined;
     return {
-      release: () => this.store.tell(() => grant.release()),
+      release: () => void (holdsSlots && this.store.tell(() => grant.release())),
       addCost: (tokens) => {
         if (request.tokens === undefined || tokens === 0) return;
         this.store.tell(() => grant.addCost?.(tokens));

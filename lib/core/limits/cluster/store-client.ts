@@ -5,10 +5,17 @@ import { withTimeout } from '../../util/promises.js';
 const SILENCE_MS = 1000;
 const PING_EVERY_MS = 500;
 
+/** Requests that were made at the same moment. They share one timeout, which costs more than a request does. */
+interface Round {
+  readonly pending: Set<(result: LeaseResult | undefined, cause?: string) => void>;
+  readonly onAnswered: () => void;
+}
+
 /** One compartment's dealings with the store. Each is bounded in time and never rejects. */
 export class StoreClient {
   isUp = true;
   private readonly unanswered = new Set<Promise<unknown>>();
+  private round: Round | undefined;
   private pingTimer: NodeJS.Timeout | undefined;
   private closed = false;
 
@@ -19,14 +26,25 @@ export class StoreClient {
   ) {}
 
   /** Gives undefined if the store fails or stays silent, which makes it down. */
-  async ask(request: LeaseRequest): Promise<LeaseResult | undefined> {
-    const attempt = (async () => this.store.acquire(request))();
-    let cause = 'it did not answer in time';
-    const result = await withinSilence(attempt, (error) => (cause = String(error?.message ?? error)));
-    if (result !== undefined) return result;
-    attempt.then((late) => this.giveBack(request, late)).catch(() => {});
-    this.setUp(false, cause);
-    return undefined;
+  ask(request: LeaseRequest): Promise<LeaseResult | undefined> {
+    const { pending, onAnswered } = (this.round ??= this.beginRound());
+    return new Promise((resolve) => {
+      const settle = (result: LeaseResult | undefined, cause?: string): void => {
+        if (!pending.delete(settle)) return result && this.giveBack(request, result);
+        if (result === undefined) this.setUp(false, cause);
+        if (pending.size === 0) onAnswered();
+        resolve(result);
+      };
+      const fail = (error: unknown): void =>
+        settle(undefined, String((error as Error | undefined)?.message ?? error));
+      pending.add(settle);
+      try {
+        Promise.resolve(this.store.acquire(request)).then(settle, fail);
+      } catch (error) {
+        // Later, since the caller is in the middle of a change.
+        queueMicrotask(() => fail(error));
+      }
+    });
   }
 
   /** Sends what nobody waits for. It is not tried again: a lease expires, and a cost might count twice. */
@@ -41,6 +59,16 @@ export class StoreClient {
     this.closed = true;
     clearTimeout(this.pingTimer);
     await withinSilence(Promise.all(this.unanswered));
+  }
+
+  private beginRound(): Round {
+    const pending: Round['pending'] = new Set();
+    let onAnswered!: () => void;
+    queueMicrotask(() => (this.round = undefined));
+    void withTimeout(new Promise<void>((resolve) => (onAnswered = resolve)), SILENCE_MS, () => {
+      for (const settle of pending) settle(undefined, 'it did not answer in time');
+    });
+    return { pending, onAnswered };
   }
 
   private giveBack({ tokens }: LeaseRequest, late: LeaseResult): void {
@@ -64,9 +92,7 @@ export class StoreClient {
 }
 
 /** Gives undefined if the promise rejects or takes too long. */
-function withinSilence<T>(promise: Promise<T>, onError?: (error?: Error) => void): Promise<T | undefined> {
-  const answer = promise.catch((error?: Error): undefined => {
-    onError?.(error);
-  });
+function withinSilence<T>(promise: Promise<T>): Promise<T | undefined> {
+  const answer = promise.catch(() => undefined);
   return withTimeout(answer, SILENCE_MS, () => undefined);
 }
