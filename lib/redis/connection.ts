@@ -18,7 +18,11 @@ export class Connection {
   private reconnectedAt = -Infinity;
   private lookedUpAt = -Infinity;
 
-  constructor(readonly client: Redis | Cluster) {}
+  constructor(
+    readonly client: Redis | Cluster,
+    /** What an ACL must allow, for the error message. */
+    private readonly commands = SCRIPT_COMMANDS,
+  ) {}
 
   /** ioredis loads the script, and loads it again when Redis forgets it. */
   define(lua: string): Script {
@@ -53,7 +57,7 @@ export class Connection {
       if (message.includes('READONLY')) this.reconnect();
       // Redis does not always say which command it refused.
       if (!/NOPERM|ACL failure|user executing the script/.test(message)) throw error;
-      const needs = `The ACL must allow the store's keys and ${SCRIPT_COMMANDS}.`;
+      const needs = `The ACL must allow the store's keys and ${this.commands}.`;
       throw new Error(`${needs} Redis said: ${message}`, { cause: error });
     }
   }

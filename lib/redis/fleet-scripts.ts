@@ -11,6 +11,9 @@
  */
 export const FLEET_KEYS = 'fleet:v1:{all}';
 
+export const FLEET_COMMANDS =
+  'channels, and EVAL, EVALSHA, TIME, HGET, HSET, ZADD, ZREM, ZRANGEBYSCORE, ZREMRANGEBYSCORE, PEXPIRE, PUBLISH and SUBSCRIBE';
+
 /** A process that has not read for this long is no longer waited for. */
 const ALIVE_MS = 5000;
 

@@ -12,7 +12,7 @@ import {
 } from '../core/model/fleet-store.js';
 import { withTimeout } from '../core/util/promises.js';
 import { Connection } from './connection.js';
-import { ASK, FLEET_KEYS, LEAVE, READ, WRITE } from './fleet-scripts.js';
+import { ASK, FLEET_COMMANDS, FLEET_KEYS, LEAVE, READ, WRITE } from './fleet-scripts.js';
 import { Subscription } from './subscription.js';
 
 /** The options of `RedisFleetStore`. */
@@ -47,7 +47,7 @@ export class RedisFleetStore implements FleetStore {
       );
     }
     this.base = `${parseOptions(optionsSchema, options, 'RedisFleetStore').prefix}:${FLEET_KEYS}`;
-    this.connection = new Connection(client);
+    this.connection = new Connection(client, FLEET_COMMANDS);
   }
 
   /** Called by the registry. */

@@ -158,7 +158,10 @@ describe.skipIf(!available('redis'))('RedisFleetStore', () => {
     const [a, b] = await Promise.all([member(undefined, client()), member(undefined, client())]);
     await a.fleet.override('api', { maxConcurrentCalls: 3 });
     await eventually(() => expect(b.get('api').status().limit).toBe(3));
-    expect(await a.fleet.status()).toMatchObject({ store: 'down', storeError: expect.stringMatching(/ACL/) });
+    expect(await a.fleet.status()).toMatchObject({
+      store: 'down',
+      storeError: expect.stringMatching(/ACL.*channels.*PUBLISH/),
+    });
   });
 
   it('fails every write that waits for a frozen Redis, and stores none of them later', async () => {
