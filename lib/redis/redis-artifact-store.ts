@@ -1,12 +1,12 @@
 import { createHash, randomInt } from 'node:crypto';
 import type { Cluster, Redis } from 'ioredis';
 import * as v from 'valibot';
-import { BulkheadConfigError } from '../core/model/config-error.js';
 import type { Duration } from '../core/model/duration.js';
-import { duration, nonEmptyText, optionsObject, parseOptions, wholeNumber } from '../core/config/schema.js';
+import { duration, optionsObject, parseOptions, wholeNumber } from '../core/config/schema.js';
 import { withTimeout } from '../core/util/promises.js';
 import { ARTIFACT_KEYS, COMMIT, READ_FIELD, WRITE_PIECE } from './artifact-scripts.js';
 import { Connection, type Script } from './connection.js';
+import { checkClient, prefixOption } from './store-options.js';
 
 /** The options of `RedisArtifactStore`. */
 export interface RedisArtifactStoreOptions {
@@ -23,13 +23,7 @@ export interface RedisArtifactStoreOptions {
 }
 
 const schema = optionsObject({
-  prefix: v.optional(
-    v.pipe(
-      nonEmptyText,
-      v.excludes('{}', "must not contain '{}', which turns off Redis Cluster's hash tags"),
-    ),
-    'bulkhead',
-  ),
+  prefix: prefixOption,
   maxArtifactBytes: v.optional(wholeNumber(1), 128 * 2 ** 20),
   maxTotalBytes: v.optional(wholeNumber(1), 2 ** 30),
   maxAge: v.optional(duration(1, Number.MAX_SAFE_INTEGER), '24h'),
@@ -50,12 +44,7 @@ export class RedisArtifactStore {
   private readonly commit: Script;
 
   constructor(client: Redis | Cluster, options: RedisArtifactStoreOptions = {}) {
-    // Not by a schema, whose message would quote a URL with its password.
-    if (typeof client?.defineCommand !== 'function') {
-      throw new BulkheadConfigError(
-        "RedisArtifactStore's client must be a Redis or a Cluster from ioredis, such as new Redis(url).",
-      );
-    }
+    checkClient(client, 'RedisArtifactStore');
     this.options = parseOptions(schema, options, 'RedisArtifactStore');
     this.base = `${this.options.prefix}:${ARTIFACT_KEYS}`;
     const connection = new Connection(client);

@@ -1,8 +1,6 @@
 import { createHash } from 'node:crypto';
 import type { Cluster, Redis } from 'ioredis';
-import * as v from 'valibot';
-import { nonEmptyText, optionsObject, parseOptions } from '../core/config/schema.js';
-import { BulkheadConfigError } from '../core/model/config-error.js';
+import { optionsObject, parseOptions } from '../core/config/schema.js';
 import {
   FLEET_STORE_TIMEOUT_MS,
   type FleetConnection,
@@ -14,6 +12,7 @@ import { withTimeout } from '../core/util/promises.js';
 import { Connection } from './connection.js';
 import { ASK, FLEET_COMMANDS, FLEET_KEYS, LEAVE, READ, WRITE } from './fleet-scripts.js';
 import { Subscription } from './subscription.js';
+import { checkClient, prefixOption } from './store-options.js';
 
 /** The options of `RedisFleetStore`. */
 export interface RedisFleetStoreOptions {
@@ -22,13 +21,7 @@ export interface RedisFleetStoreOptions {
 }
 
 const optionsSchema = optionsObject({
-  prefix: v.optional(
-    v.pipe(
-      nonEmptyText,
-      v.excludes('{}', "must not contain '{}', which turns off Redis Cluster's hash tags"),
-    ),
-    'bulkhead',
-  ),
+  prefix: prefixOption,
 });
 
 const DISCONNECTED = new Set(['reconnecting', 'close', 'end']);
@@ -40,12 +33,7 @@ export class RedisFleetStore implements FleetStore {
   private readonly base: string;
 
   constructor(client: Redis | Cluster, options: RedisFleetStoreOptions = {}) {
-    // Not checked by a schema, whose message would quote a URL with its password.
-    if (typeof client?.defineCommand !== 'function') {
-      throw new BulkheadConfigError(
-        "RedisFleetStore's client must be a Redis or a Cluster from ioredis, such as new Redis(url).",
-      );
-    }
+    checkClient(client, 'RedisFleetStore');
     this.base = `${parseOptions(optionsSchema, options, 'RedisFleetStore').prefix}:${FLEET_KEYS}`;
     this.connection = new Connection(client, FLEET_COMMANDS);
   }

@@ -1,16 +1,16 @@
 import { randomBytes } from 'node:crypto';
 import type { Cluster, Redis } from 'ioredis';
 import * as v from 'valibot';
-import { BulkheadConfigError } from '../core/model/config-error.js';
 import type { Duration } from '../core/model/duration.js';
 import type { LeaseRequest, LeaseResult, LeaseStore } from '../core/model/lease-store.js';
-import { duration, nonEmptyText, optionsObject, parseOptions } from '../core/config/schema.js';
+import { duration, optionsObject, parseOptions } from '../core/config/schema.js';
 import { Connection, type Script } from './connection.js';
 import { HeldLeases, type RedisLease } from './held-leases.js';
 import { compartmentKey, leaseId, partitionKey, quotaKey, wakeUpChannel } from './keys.js';
 import { QueueEntries } from './queue-entries.js';
 import { PING_SCRIPT } from './script.js';
 import { GRANTED, StepBatcher, type StepResult, type TokenRequest } from './step-batcher.js';
+import { checkClient, prefixOption } from './store-options.js';
 
 /** The options of `RedisLeaseStore`. */
 export interface RedisLeaseStoreOptions {
@@ -21,13 +21,7 @@ export interface RedisLeaseStoreOptions {
 }
 
 const optionsSchema = optionsObject({
-  prefix: v.optional(
-    v.pipe(
-      nonEmptyText,
-      v.excludes('{}', "must not contain '{}', which turns off Redis Cluster's hash tags"),
-    ),
-    'bulkhead',
-  ),
+  prefix: prefixOption,
   leaseDuration: v.optional(duration(100), 10_000),
 });
 
@@ -53,12 +47,7 @@ export class RedisLeaseStore implements LeaseStore {
   private adjustments = 0;
 
   constructor(client: Redis | Cluster, options: RedisLeaseStoreOptions = {}) {
-    // Not checked by a schema, whose message would quote a URL with its password.
-    if (typeof client?.defineCommand !== 'function') {
-      throw new BulkheadConfigError(
-        "RedisLeaseStore's client must be a Redis or a Cluster from ioredis, such as new Redis(url).",
-      );
-    }
+    checkClient(client, 'RedisLeaseStore');
     const { prefix, leaseDuration } = parseOptions(optionsSchema, options, 'RedisLeaseStore');
     const leaseMs = Math.ceil(leaseDuration);
     const channel = wakeUpChannel(prefix, this.owner);
