@@ -13,6 +13,8 @@ import { compartmentSchema, registryEntries } from './config/settings.js';
 import type { CompartmentStatus, EventLoopStatus, StatusOptions } from './model/status.js';
 import { SafeObservable } from './util/safe-observable.js';
 
+export type { Fleet };
+
 const registrySchema = optionsObject(registryEntries);
 
 /** Owns a set of compartments. It needs no Nest application; inside one, inject it. */
