@@ -1,6 +1,5 @@
 export type { MapOptions } from './core/map.js';
 export { Compartment } from './core/compartment.js';
-export type { Fleet } from './core/fleet/fleet.js';
 export { BulkheadConfigError } from './core/model/config-error.js';
 export type { Duration } from './core/model/duration.js';
 export type { BulkheadEvent } from './core/model/events.js';
@@ -22,7 +21,7 @@ export type {
   RunAsOptions,
 } from './core/model/options.js';
 export type { Permit } from './core/model/permit.js';
-export { BulkheadRegistry } from './core/registry.js';
+export { BulkheadRegistry, type Fleet } from './core/registry.js';
 export type {
   CompartmentStatus,
   EventLoopStatus,

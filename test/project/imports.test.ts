@@ -50,7 +50,8 @@ it('inside core, imports go one way, and limits, queue and stats do not know eac
     queue: 3,
     stats: 3,
     admission: 4,
-    '': 5,
+    fleet: 5,
+    '': 6,
   };
   const isAllowed = ([top, from = '']: string[], [toTop, to = '']: string[]) =>
     top !== 'core' || (toTop === 'core' && (from === to || layers[to]! < layers[from]!));
