@@ -28,6 +28,7 @@ export function mergeReports(reports: CompartmentReport[]): MergedReport {
     wouldReject: worst.wouldReject && total(({ wouldReject }) => wouldReject),
     callsIn15Minutes: total(({ callsIn15Minutes }) => callsIn15Minutes),
     oldestCallMs: Math.max(...reports.map(({ oldestCallMs }) => oldestCallMs)),
+    cluster: worst.cluster && { ...worst.cluster, quotaAvailable: lowestClusterQuota(reports) },
     trouble: latestTrouble(reports),
     recent: {
       admittedPerSecond: total(({ recent }) => recent.admittedPerSecond),
@@ -38,6 +39,12 @@ export function mergeReports(reports: CompartmentReport[]): MergedReport {
       rejectedBy: sumByKey(reports.map(({ recent }) => recent.rejectedBy)),
     },
   };
+}
+
+/** All share one bucket, and the process that has heard of it last knows the lowest figure. */
+function lowestClusterQuota(reports: CompartmentReport[]): number | undefined {
+  const known = reports.flatMap(({ cluster }) => cluster?.quotaAvailable ?? []);
+  return known.length > 0 ? Math.min(...known) : undefined;
 }
 
 /** The latest trouble, back to the start of any that overlaps it in another process. */

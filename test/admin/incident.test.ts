@@ -219,7 +219,7 @@ describe.skipIf(!available('chromium'))('an incident on the admin page', { timeo
           .execute(() => {})
           .catch(() => {}),
       );
-      await textOf(page.locator('#notices')).toContain('The fleet store is down');
+      await textOf(page.locator('#notices')).toContain('The fleet store is unavailable');
       await textOf(rowOf(page, 'payment')).toMatch(/Lease store down[^]*while the lease store was down/);
       await page.getByRole('button', { name: /^Undo/ }).click();
       await textOf(page.locator('#notice')).toMatch(/fleet store/i);

@@ -70,7 +70,7 @@ describe.skipIf(!available('chromium'))('the admin page in Chromium', { timeout:
       /Held back for CPU[^]*\d% CPU · [\d.]+ ms a call · Use workers[^]*over its share of the CPU/,
     );
     await textOf(page.locator('#event-loop')).toMatch(/^Event loop \d+% busy · .* late$/);
-    await textOf(rowOf(page, 'search')).toContain('Available');
+    expect(await rowOf(page, 'search').innerText()).toContain('Available');
     await row.getByRole('button').click();
     await textOf(page.getByRole('dialog')).toMatch(/% CPU[^]*bound by CPU[^]*worker threads/);
   });
@@ -122,6 +122,7 @@ describe.skipIf(!available('chromium'))('the admin page in Chromium', { timeout:
     await textOf(page.locator('#connection')).toContain('Locked');
     await page.keyboard.type('not-the-token\n');
     await textOf(page.locator('#sign-in')).toContain('The token is wrong.');
+    expect(await page.locator('main').isHidden()).toBe(true);
     await page.keyboard.type(`${token}\n`);
     await textOf(page.locator('main')).toContain('payments');
     await page.reload();

@@ -65,7 +65,8 @@ export function limitNotes(compartment) {
       `${counted(limits.partitions.maxConcurrentCalls, 'slot')} a tenant`,
     compartment.quotaAvailable !== undefined && `quota: ${left(compartment.quotaAvailable, limits.quota)}`,
     cluster?.limit !== undefined && `cluster limit ${count(cluster.limit)}`,
-    cluster?.quotaAvailable !== undefined &&
+    limits.cluster?.quota &&
+      cluster?.quotaAvailable !== undefined &&
       `cluster quota: ${left(cluster.quotaAvailable, limits.cluster.quota)}`,
     compartment.advice?.cpuBound && 'Use workers',
   ]);

@@ -4,6 +4,7 @@ import { refreshCompartment } from './compartment-dialog.js';
 import { showCompartments } from './compartments.js';
 import { showContext } from './context.js';
 import { age, joined } from './format.js';
+import { showNotices } from './notices.js';
 import { showOverrides } from './overrides.js';
 import { picker, showProcesses } from './processes.js';
 import { showSummary } from './summary.js';
@@ -29,6 +30,7 @@ function show(fleet) {
   find('main').hidden = false;
   showProcesses(view);
   showSummary(view);
+  showNotices(view);
   showOverrides(view);
   showLists();
   showContext(view.context);

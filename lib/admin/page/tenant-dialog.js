@@ -49,13 +49,12 @@ function show() {
 
 function impactOf(slots) {
   const { partition, compartment } = tenant;
-  const { refusedPartitions = [], limits, mode } = compartment;
+  const { refusedPartitions = [], mode } = compartment;
   if (mode !== 'enforce') return `${compartment.name} enforces no limit, so every call will still run.`;
-  const own = refusedPartitions.find((each) => each.partition === partition) ?? limits.partitions;
-  const now = own?.maxConcurrentCalls;
-  const where = view.store === 'none' ? 'this process' : 'every process';
+  const now = refusedPartitions.find((each) => each.partition === partition)?.maxConcurrentCalls;
+  const where = view.store === 'none' ? 'this process' : 'each process';
   if (slots === 0) return `Its running calls finish, and no new one starts in ${where}. Other tenants go on.`;
-  const before = now === undefined ? 'It has no limit of its own now.' : `It may now run ${now}.`;
+  const before = now === undefined ? '' : `Its limit is now ${now}.`;
   return `It will run at most ${counted(slots, 'call')} at once in ${where}. ${before}`;
 }
 
