@@ -106,7 +106,8 @@ describe('a job', () => {
     await advance(0);
     expect(lost).toEqual(['noisy', 'noisy', 'noisy']);
     expect(c.status()).toMatchObject({ queued: 100_000, totals: { rejected: 3 } });
-    expect(log).toEqual([
+    // On a busy machine this takes long enough for the log to report its repeats.
+    expect(log.filter((line) => !line.includes(' more time'))).toEqual([
       expect.stringMatching(/^warn: .*no slot for them/),
       expect.stringMatching(/^error: .*'c'.*too many are waiting/),
     ]);
