@@ -11,11 +11,11 @@ export interface TestBulkheads {
    * Refuses every call at once, also in its children and after `disable`. Fallbacks run. An event or job with no
    * fallback waits, as it does in a real outage. The default reason is `'full'`.
    */
-  force(compartment: string, reason?: RejectionReason): void;
+  force: (compartment: string, reason?: RejectionReason) => void;
   /** Admits every call, as `enabled: false` does, and ends every `force`. */
-  disable(): void;
+  disable: () => void;
   /** Ends `force`, `disable` and pauses. If no call is running, it also closes circuits and refills local quotas. */
-  reset(): void;
+  reset: () => void;
 }
 
 const reasonSchema = oneOf(...REJECTION_REASONS);

@@ -33,6 +33,21 @@ it('reads each status once for a scrape, and counts nothing twice', async () => 
   });
 });
 
+it("shows the tokens of a cluster's quota, or of the local one if it has fewer", async () => {
+  const acquire = async () => ({ granted: true, release() {}, tokensLeft: { quota: 7 } });
+  const cluster = { quota: { tokens: 10, per: '1d' }, onUnavailable: 'reject' } as const;
+  const registry = new BulkheadRegistry({
+    leaseStore: { keepsQuotas: true, acquire, ping: async () => {} } as any,
+    compartments: { shared: { cluster }, both: { cluster, quota: { tokens: 3, per: '1d' } } },
+  });
+  const prom = new Registry();
+  registerBulkheadMetrics(registry, prom);
+  for (const name of ['shared', 'both']) await registry.get(name).execute(() => {});
+  const series = seriesIn(await prom.metrics());
+  expect(series['bulkhead_quota_available{compartment="shared"}']).toBeCloseTo(7, 1);
+  expect(series['bulkhead_quota_available{compartment="both"}']).toBeCloseTo(2, 1);
+});
+
 it('uses the global registry by default', async () => {
   onTestFinished(registerBulkheadMetrics(new BulkheadRegistry({ compartments: { api: {} } })));
   expect(await register.metrics()).toContain('bulkhead_active{compartment="api"} 0');

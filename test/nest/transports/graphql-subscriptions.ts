@@ -134,6 +134,7 @@ export function graphqlSubscriptions() {
       ['a', 'b'].forEach((text) => subscribe(text));
       await work.reaches(2);
       await subscribe('a').sees({ text: 'a met partition-full' });
+      expect(work.started).toBe(2);
       work.finishAll();
     });
 

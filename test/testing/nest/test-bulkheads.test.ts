@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Controller, Get, Injectable } from '@nestjs/common';
+import { EventEmitter2, EventEmitterModule, OnEvent } from '@nestjs/event-emitter';
 import { Test } from '@nestjs/testing';
 import {
   Bulkhead,
@@ -179,6 +180,26 @@ describe('under Nest', () => {
     testBulkheads(module).force('payment', 'full');
     expect(await module.get(Payments).charge()).toBe('later');
     expect(await other.get(Payments).charge()).toBe('charged');
+  });
+
+  it('an event is not lost, but waits for the reset', async () => {
+    const work = new Work();
+    @Injectable()
+    class Mailer {
+      @OnEvent('paid')
+      @Bulkhead('mail')
+      async send() {
+        await work.run();
+      }
+    }
+    const { app, until } = await startApp({ imports: [EventEmitterModule.forRoot()], providers: [Mailer] });
+    testBulkheads(app).force('mail');
+    app.get(EventEmitter2).emit('paid');
+    await until('mail', { active: 0, queued: 1 });
+    expect(work.started).toBe(0);
+    testBulkheads(app).reset();
+    await work.reaches(1);
+    work.finishAll();
   });
 
   it('says so if an application has no bulkheads', async () => {
