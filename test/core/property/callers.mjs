@@ -111,11 +111,12 @@ export class Callers {
 
   execute(compartment, call, options) {
     // The model could not tell in which state of a breaker the waiters that start together with it were admitted.
-    const mayEndAtOnce =
+    const mayEndAtOnce = () =>
       call.expected?.join() === 'starts' ||
       !this.levels.some(({ breaker, partitions }) => breaker ?? partitions?.circuitBreaker);
-    const endsAtOnce = this.random.chance(0.2) && mayEndAtOnce;
+    const isQuick = this.random.chance(0.2);
     const work = (permit) => {
+      const endsAtOnce = isQuick && mayEndAtOnce();
       const promise = this.work(call, permit, endsAtOnce);
       if (current.getStore()() !== call)
         this.require(false, `call ${call.id} runs in another's async context`);
