@@ -59,7 +59,9 @@ const commands = {
 
   /** Offers calls at a steady rate between two times. Gives when their work started, and its own longest pause. */
   async offer({ perSecond, from, until }) {
-    const [starts, calls, reasons] = [[], [], new Set()];
+    const starts = [];
+    const calls = [];
+    const reasons = new Set();
     let longestPauseMs = 0;
     await sleep(from - Date.now());
     for (let last = from; last < until; await sleep(10)) {

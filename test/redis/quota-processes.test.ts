@@ -9,7 +9,9 @@ for (const flavor of ['redis', 'valkey'] as const) {
   describe.skipIf(!available(flavor))(`a quota between processes, on ${flavor}`, { timeout: 180_000 }, () => {
     async function start() {
       const server = await startRedis({ flavor });
-      onTestFinished(async () => void (await server.stop()));
+      onTestFinished(async () => {
+        await server.stop();
+      });
       return server;
     }
 
@@ -20,7 +22,7 @@ for (const flavor of ['redis', 'valkey'] as const) {
         { port },
         { maxWaitDuration: flavor === 'redis' ? 0 : 200 },
       );
-      await flood();
+      expect(await flood()).toBeGreaterThan(0.75);
 
       const [victim, ...survivors] = replicas;
       const admin = connect(port);
@@ -31,7 +33,7 @@ for (const flavor of ['redis', 'valkey'] as const) {
       await victim!.exited;
       // The bucket is all but full again, and the dead replica's claim still stands.
       await admin.hset(KEY, 'spent', 1e-9, 'rate', 1e-15);
-      await flood(survivors);
+      expect(await flood(survivors)).toBeGreaterThan(0.75);
     });
 
     it('follows onUnavailable while the server is stopped, and starts full when it is back empty', async () => {

@@ -19,7 +19,10 @@ for (const flavor of ['redis', 'valkey'] as const) {
     let admin: Redis;
     beforeAll(async () => void (server = await startRedis({ flavor })));
     afterAll(() => server.stop());
-    beforeEach(async () => void (await (admin = connect(server.port)).flushall()));
+    beforeEach(async () => {
+      admin = connect(server.port);
+      await admin.flushall();
+    });
 
     const replica = (cluster: Partial<CompartmentOptions['cluster']>, options: CompartmentOptions = {}) =>
       instance(connect(server.port), { ...options, cluster: { onUnavailable: 'reject', ...cluster } });
@@ -127,7 +130,7 @@ for (const flavor of ['redis', 'valkey'] as const) {
       const order: string[] = [];
       const startedAt = performance.now();
       await Promise.all(
-        [...'xxxy'].map((partition) => a.execute(() => order.push(partition), { partition })),
+        ['x', 'x', 'x', 'y'].map((partition) => a.execute(() => order.push(partition), { partition })),
       );
       expect(order.join('')).toBe('xyxx');
       expect(performance.now() - startedAt).toBeGreaterThan(295);
@@ -234,7 +237,7 @@ for (const flavor of ['redis', 'valkey'] as const) {
           });
           const fits = cost <= Math.min(left.all, left.tenants[tenant]!);
           // After a refusal, tokens may be set aside for that process.
-          if (answer.granted || !hasRefused) expect(answer.granted).toBe(fits);
+          expect(answer.granted).toBeOneOf(hasRefused ? [fits, false] : [fits]);
           hasRefused ||= !answer.granted;
           if (!answer.granted) continue;
           await answer.addCost(final - cost);
@@ -242,7 +245,7 @@ for (const flavor of ['redis', 'valkey'] as const) {
           left.tenants[tenant]! -= final;
         }
       });
-      await fc.assert(property, { seed: 17, numRuns: 30 });
+      await expect(fc.assert(property, { seed: 17, numRuns: 30 })).resolves.toBeUndefined();
     });
   });
 }

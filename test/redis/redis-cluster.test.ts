@@ -80,7 +80,8 @@ describe.skipIf(!available('redis'))('on Redis Cluster', () => {
   });
 
   it('shares a quota between three replicas', { timeout: 180_000 }, async () => {
-    await (await startReplicas({ nodes: cluster.nodes })).flood();
+    const { flood } = await startReplicas({ nodes: cluster.nodes });
+    expect(await flood()).toBeGreaterThan(0.75);
   });
 
   it(

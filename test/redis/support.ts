@@ -96,8 +96,11 @@ export async function startReplicas(server: object, options: CompartmentOptions 
     until: from + ms,
   });
 
-  /** Has each offer ten times the quota. Checks what they spend together, and that they share the refill equally. */
-  async function flood(offering = replicas): Promise<void> {
+  /**
+   * Has each offer ten times the quota, and checks what they spend together.
+   * Gives the smallest part of the refill, where 1 is an equal part.
+   */
+  async function flood(offering = replicas): Promise<number> {
     const offer = offerFor(1500);
     const results = await Promise.all(offering.map((replica) => replica.send('offer', offer)));
     const starts: number[] = results.flatMap((result) => result.starts).sort((a, b) => a - b);
@@ -110,11 +113,9 @@ export async function startReplicas(server: object, options: CompartmentOptions 
     expect(starts.length).toBeGreaterThanOrEqual(0.95 * allowedIn(offer.until - starts[0]!));
     // The tokens that the bucket starts with go to whoever comes first.
     const refill = starts.filter((time) => time > starts[quota.tokens]!);
-    for (const result of results) {
-      const part = result.starts.filter((time: number) => time >= refill[0]!).length;
-      expect(part).toBeGreaterThan((0.75 * refill.length) / offering.length);
-      expect(result.reasons).toEqual(['quota-exhausted']);
-    }
+    for (const { reasons } of results) expect(reasons).toEqual(['quota-exhausted']);
+    const parts = results.map((result) => result.starts.filter((time: number) => time >= refill[0]!).length);
+    return (Math.min(...parts) * offering.length) / refill.length;
   }
   return { replicas, offerFor, flood };
 }

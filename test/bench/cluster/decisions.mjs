@@ -35,27 +35,27 @@ const libraries = {
   },
 };
 
-async function decisionsPerSecond(call, expected, callers, ms) {
+async function decisionsPerSecond(call, expected, callers, total) {
   let decisions = 0;
   const start = performance.now();
   const caller = async () => {
-    for (; performance.now() - start < ms; decisions++)
+    while (decisions++ < total)
       if ((await call()) !== expected) throw new Error(`${library} decided wrongly.`);
   };
   await Promise.all(Array.from({ length: callers }, caller));
-  return (decisions * 1000) / (performance.now() - start);
+  return (total * 1000) / (performance.now() - start);
 }
 
 const figures = {};
 for (const [name, tokens] of Object.entries({ admitted: 1e9, refused: 1 })) {
   const call = await libraries[library](name, tokens);
-  const measure = (callers, ms) => decisionsPerSecond(call, name === 'admitted', callers, ms);
+  const measure = (callers, total) => decisionsPerSecond(call, name === 'admitted', callers, total);
   await call();
-  // Until the compiler has settled.
-  await measure(50, 400);
-  await measure(1, 400);
-  figures[`${name}, 1 caller`] = await measure(1, 500);
-  figures[`${name}, 50 callers`] = await measure(50, 500);
+  // Until the compiler has settled, which takes a number of calls however busy the machine is.
+  await measure(50, 30_000);
+  await measure(1, 2000);
+  figures[`${name}, 1 caller`] = await measure(1, 2000);
+  figures[`${name}, 50 callers`] = await measure(50, 30_000);
 }
 console.log(JSON.stringify(figures));
 process.exit(0);

@@ -191,7 +191,9 @@ class ClusterLimit implements Limit {
     this.gates.get(request.partition)?.noteGrant();
     const holdsSlots = request.limit < Infinity || request.partitionLimit !== undefined;
     return {
-      release: () => void (holdsSlots && this.store.tell(() => grant.release())),
+      release: () => {
+        if (holdsSlots) this.store.tell(() => grant.release());
+      },
       addCost: (tokens) => {
         if (request.tokens === undefined || tokens === 0) return;
         this.store.tell(() => grant.addCost?.(tokens));

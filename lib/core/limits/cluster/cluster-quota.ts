@@ -2,11 +2,12 @@ import type { Settings } from '../../config/settings.js';
 import type { Call } from '../../model/call.js';
 import type { LeaseRequest, LeaseResult, Quota } from '../../model/lease-store.js';
 import type { Block, Limit, LimitHost } from '../limit.js';
+import { QUOTA_EXHAUSTED } from '../quota.js';
 import { PARTITION_QUOTA_EXHAUSTED } from '../tenant-quota.js';
 import { QuotaEstimate } from './quota-estimate.js';
 
 export const BLOCKS = {
-  quota: { reason: 'quota-exhausted', saturates: true, isTimed: true },
+  quota: QUOTA_EXHAUSTED,
   quotaPerPartition: PARTITION_QUOTA_EXHAUSTED,
 } satisfies Record<string, Block>;
 
