@@ -325,3 +325,25 @@ describe('what a guarded method tells its compartment', () => {
     expect((await send('GET /')).status).toBe(200);
   });
 });
+
+it('shows a refusal to Express middleware that wraps res.json', async () => {
+  @Controller()
+  class Orders {
+    @Get() @Bulkhead(PAUSED) get() {}
+  }
+  const envelope = (_request, response, next) => {
+    const json = response.json.bind(response);
+    response.json = (data) => json({ data });
+    next();
+  };
+  const { send } = await startApp({
+    platform: 'express',
+    controllers: [Orders],
+    configure: (app) => app.use(envelope),
+  });
+  expect(await send('GET /')).toMatchObject({
+    status: 503,
+    body: { data: { reason: 'full' } },
+    headers: { 'retry-after': '1' },
+  });
+});

@@ -138,7 +138,7 @@ export class HttpCaller implements Caller, Cancellation {
     Promise.resolve(answer).then(prepare, () => {});
   }
 
-  continuesIn(value: unknown, done: () => void, hasDeadline: boolean): boolean {
+  continuesIn(value: unknown, done: () => void, hasTimeout: boolean): boolean {
     const { raw } = this;
     if (!(this.route.answersItself || isStream(value) || hasBegun(raw))) return false;
     if (this.aborted && !this.route.answersItself && value !== raw) discardResult(value);
@@ -148,7 +148,7 @@ export class HttpCaller implements Caller, Cancellation {
     const release = (): unknown => (this.hasLeft ? afterOthersLeft(done) : queueMicrotask(done));
     this.onceOver(() => {
       if (!this.isSilent) return release();
-      const timer = hasDeadline ? undefined : onceAbandoned(done);
+      const timer = hasTimeout ? undefined : onceAbandoned(done);
       this.onSilenceEnd = () => (clearTimeout(timer), release());
     });
     return true;

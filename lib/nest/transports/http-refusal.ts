@@ -7,6 +7,7 @@ import type { BulkheadError } from './transport.js';
 
 const ENCODING_HEADERS = ['content-encoding', 'content-length', 'content-range', 'etag', 'last-modified'];
 const TYPE_HEADERS = ['content-type', 'content-disposition', 'content-language'];
+const BODY_HEADERS = [...ENCODING_HEADERS, ...TYPE_HEADERS];
 
 interface Refused {
   error: BulkheadError;
@@ -20,8 +21,9 @@ const refused = new WeakMap<ServerResponse, Refused>();
 export function markRefused(response: Response, error: BulkheadError): void {
   const raw = rawOf(response);
   const earlier = refused.get(raw);
-  refused.set(raw, { error, status: earlier?.status ?? raw.statusCode });
-  if (earlier === undefined) onHeaders(raw, () => setRefusalHeaders(raw));
+  if (earlier !== undefined) return void (earlier.error = error);
+  refused.set(raw, { error, status: raw.statusCode });
+  onHeaders(raw, () => setRefusalHeaders(raw));
 }
 
 /** A retrying interceptor has got the handler to run after all. */
@@ -41,7 +43,7 @@ export function prepareForError(response: Response, error: BulkheadError | undef
   // Nest 11 would end it as if it were whole.
   if (raw.headersSent) return hasEnded(raw) ? undefined : cut(raw);
   if (error !== undefined) markRefused(response, error);
-  removeHeaders(response, [...ENCODING_HEADERS, ...TYPE_HEADERS]);
+  removeHeaders(response, BODY_HEADERS);
 }
 
 /** The route's headers describe the route's body. A fallback's text may be of its type, but an object is JSON. */
@@ -55,21 +57,27 @@ export function prepareForFallback(response: Response, answer: unknown): void {
 /** For when the handler has returned, so that no exception filter can answer. */
 export function sendError(response: Response, error: BulkheadError): void {
   prepareForError(response, error);
-  const body = JSON.stringify(error.getResponse());
   const raw = rawOf(response);
-  raw.writeHead(error.getStatus(), {
-    ...response.getHeaders(),
-    'content-type': 'application/json; charset=utf-8',
-    'content-length': Buffer.byteLength(body),
-  });
+  // Fastify keeps a reply's headers to itself until it sends.
+  for (const [name, value] of Object.entries(response.getHeaders())) raw.setHeader(name, value!);
+  writeError(raw, error);
+}
+
+/** For a response that `prepareForError` has readied. */
+export function writeError(raw: ServerResponse, error: BulkheadError): void {
+  const body = JSON.stringify(error.getResponse());
+  raw.statusCode = error.getStatus();
+  raw.setHeader('Content-Type', 'application/json; charset=utf-8');
+  raw.setHeader('Content-Length', Buffer.byteLength(body));
   raw.end(body);
 }
 
 function removeHeaders(response: Response, names: string[]): void {
   const raw = rawOf(response);
   if (raw.headersSent) return;
-  // Removing a length that is not there would stop Node from adding one.
-  for (const name of names.filter((header) => response.getHeader(header) !== undefined)) {
+  // Only those that are there: removing a length that is not would stop Node from adding one.
+  for (const name in response.getHeaders()) {
+    if (!names.includes(name)) continue;
     response.removeHeader(name);
     if (raw.hasHeader(name)) raw.removeHeader(name);
   }

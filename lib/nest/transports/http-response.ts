@@ -31,6 +31,13 @@ export function isResponse(value: unknown): value is Response {
   );
 }
 
+/** A response of Express on which no middleware has wrapped `json` or `send`, to see or change what is sent. */
+export const isPlainExpress = (value: unknown): value is ServerResponse =>
+  value instanceof ServerResponse &&
+  Reflect.has(value, 'json') &&
+  !Object.hasOwn(value, 'json') &&
+  !Object.hasOwn(value, 'send');
+
 /** Whether `end` was called. Over HTTP/2, `writableEnded` is also true after a reset, and for HEAD. */
 export const hasEnded = (raw: ServerResponse): boolean => Reflect.get(raw, 'finished');
 

@@ -16,6 +16,9 @@ export function readAhead(raw: ServerResponse): void {
   const request: IncomingMessage = raw.req;
   const isUnread = (): boolean => request.readableFlowing === null && request.complete === false;
   if (request?.httpVersionMajor !== 1 || !isUnread()) return;
+  // Node marks a request with no body as complete only after it has handed it over.
+  const { 'content-length': length = '0', 'transfer-encoding': encoding } = request.headers;
+  if (length === '0' && encoding === undefined) return;
   let granted = 0;
   const timer = setInterval(() => {
     if (!isUnread() || request.destroyed || raw.writableEnded) {
@@ -44,6 +47,7 @@ interface WithUploads {
 
 /** The files that were written to disk for this request. */
 export function uploadsOf({ file, files }: WithUploads): string[] {
+  if (file === undefined && files === undefined) return [];
   const listed = [file, ...Object.values(files ?? {})].flat() as ({ path?: unknown } | undefined)[];
   return listed.map((upload) => upload?.path).filter((path) => typeof path === 'string');
 }

@@ -1,5 +1,5 @@
 import type { Type } from '@nestjs/common';
-import { BaseExceptionFilter, HttpAdapterHost } from '@nestjs/core';
+import { BaseExceptionFilter, HttpAdapterHost, type ModuleRef } from '@nestjs/core';
 import {
   METHOD_METADATA,
   RESPONSE_PASSTHROUGH_METADATA,
@@ -9,7 +9,8 @@ import {
 } from '../internals/metadata.js';
 import { methodsOf } from '../reflection.js';
 import { HttpCaller, type Route } from './http-caller.js';
-import { isResponse } from './http-response.js';
+import { writeError } from './http-refusal.js';
+import { hasBegun, isPlainExpress, isResponse } from './http-response.js';
 import { ownParameters, type Parameter } from './parameters.js';
 import type { CallerParameter, Transport } from './transport.js';
 
@@ -59,6 +60,16 @@ export function exposeResponse(declaring: Type, key: string, declaredParameters:
   };
 }
 
+const defaultFilters = new WeakMap<ModuleRef, BaseExceptionFilter>();
+
+function defaultFilterOf(moduleRef: ModuleRef): BaseExceptionFilter {
+  if (!defaultFilters.has(moduleRef)) {
+    const { httpAdapter } = moduleRef.get(HttpAdapterHost, { strict: false });
+    defaultFilters.set(moduleRef, new BaseExceptionFilter(httpAdapter));
+  }
+  return defaultFilters.get(moduleRef)!;
+}
+
 /** Express and Fastify. */
 export const http: Transport = {
   contextType: 'http',
@@ -71,6 +82,9 @@ export const http: Transport = {
     new HttpCaller(context.switchToHttp().getResponse(), routeOf(context.getClass(), key)),
 
   answer(error, host, moduleRef) {
-    new BaseExceptionFilter(moduleRef.get(HttpAdapterHost, { strict: false }).httpAdapter).catch(error, host);
+    const response: unknown = host.getArgByIndex(1);
+    // Express's `json` would hash the body for an ETag, and parse its own content type.
+    if (isPlainExpress(response) && !hasBegun(response)) writeError(response, error);
+    else defaultFilterOf(moduleRef).catch(error, host);
   },
 };
