@@ -1,7 +1,7 @@
 import { execFile } from 'node:child_process';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
-import { Body, Controller, Get, Inject, Injectable, Post, UseGuards } from '@nestjs/common';
+import { Body, Controller, Get, Inject, Injectable, Post, Req, UseGuards } from '@nestjs/common';
 import { Bulkhead, BulkheadRegistry } from 'nestjs-bulkhead';
 import { defer, of } from 'rxjs';
 import { describe, expect, it } from 'vitest';
@@ -116,6 +116,30 @@ describe.each(PLATFORMS)('eventLoop on %s', (platform) => {
       await eventually(() => expect(status('GET /heavy').cpu!.paced).toBe(false));
     },
   );
+});
+
+it("leaves Express's requests as they are, and obeys what the application put on its prototypes", async () => {
+  @Controller()
+  class Routes {
+    @Post(':id') @Bulkhead() echo(@Req() { params, body, baseUrl, originalUrl, route, res }) {
+      return { params, body, baseUrl, originalUrl, path: route.path, locals: res.locals };
+    }
+  }
+  const configure = (app) => {
+    const { response } = app.getHttpAdapter().getInstance();
+    const { writeHead } = response;
+    response.writeHead = function (...args) {
+      return writeHead.apply(this.setHeader('x-own', 'yes'), args);
+    };
+  };
+  const options = { eventLoop: true };
+  const { send } = await startApp({ platform: 'express', options, controllers: [Routes], configure });
+  for (const id of ['1', '2'])
+    expect(await send(`POST /${id}`, { body: { id } })).toMatchObject({
+      status: 201,
+      headers: { 'x-own': 'yes' },
+      body: { params: { id }, body: { id }, baseUrl: '', originalUrl: `/${id}`, path: '/:id', locals: {} },
+    });
 });
 
 it('a process that is measuring still exits by itself', async () => {
