@@ -1,7 +1,7 @@
 // Serves one scenario's routes behind one guard, and tells its parent the port.
 import 'reflect-metadata';
 import underPressure from '@fastify/under-pressure';
-import { Controller, Module, Post } from '@nestjs/common';
+import { Body, Controller, Module, Post } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { ExpressAdapter } from '@nestjs/platform-express';
 import { FastifyAdapter } from '@nestjs/platform-fastify';
@@ -19,6 +19,7 @@ const { streams, options, busyTimerMs } = SCENARIOS[scenario];
 class Routes {}
 for (const { route, work, ms } of streams) {
   Routes.prototype[route] = HANDLERS[work](ms);
+  if (work === 'body') Body()(Routes.prototype, route, 0);
   Post(route)(Routes.prototype, route, Object.getOwnPropertyDescriptor(Routes.prototype, route));
 }
 Controller()(Routes);

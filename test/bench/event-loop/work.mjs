@@ -37,6 +37,18 @@ export function jsonBody(ms) {
   return textOf(sizeFor(ms, (count) => JSON.parse(textOf(count)), 5000));
 }
 
+/** A body takes longer to parse in a busy server than where its size was chosen, so the parser itself is timed. */
+function timeParsing() {
+  const { parse } = JSON;
+  JSON.parse = (...args) => {
+    let value;
+    const ms = timed(() => (value = parse(...args)));
+    if (Array.isArray(value)) value.parsedInMs = ms;
+    return value;
+  };
+  return (body) => ({ ms: body.parsedInMs });
+}
+
 /** By name, what makes a handler that costs `ms`. */
 export const HANDLERS = {
   nothing: () => () => ({ ms: 0 }),
@@ -46,5 +58,5 @@ export const HANDLERS = {
   io: () => () => sleep(50, { ms: 0 }),
   pbkdf2: (ms) => sized(ms, (rounds) => pbkdf2Sync('password', 'salt', rounds, 32, 'sha256')),
   garbage: (ms) => sized(ms, (count) => rows(count).map((row) => ({ ...row, text: row.tags.join() }))),
-  body: (ms) => () => ({ ms }),
+  body: timeParsing,
 };
