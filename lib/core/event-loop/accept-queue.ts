@@ -4,9 +4,13 @@ import { now } from '../util/clock.js';
  * Node accepts one connection in each turn of the loop. A flood of new connections, as from a proxy without
  * keep-alive, so waits in the kernel and makes no timer late. It shows as a connection in every turn.
  */
-export class AcceptQueue {
+class AcceptQueue {
   private standingSince: number | undefined;
   private hasAccepted = false;
+
+  get isStanding(): boolean {
+    return this.standingSince !== undefined;
+  }
 
   /** For how long every turn has accepted a connection. */
   standingMs(time: number): number {
@@ -26,3 +30,6 @@ export class AcceptQueue {
     this.hasAccepted = false;
   };
 }
+
+/** Of all servers of this thread. */
+export const acceptQueue = new AcceptQueue();

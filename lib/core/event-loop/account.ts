@@ -11,6 +11,11 @@ const COUNTED_AFTER_MS = 5000;
 /** A tenth as fast as usage. */
 const REFUSAL_COST_FADING = 0.1;
 const ESTIMATE_OVER_MS = 1000;
+/** A pooled connection or an interval that a call once opened must not be charged to it for ever. */
+const OWNED_AFTER_END_MS = 1000;
+const CHECK_FOR_END_MS = 100;
+
+let accountsOpened = 0;
 
 /** One call, or one HTTP request, with all that runs because of it. */
 export class Trace {
@@ -20,9 +25,9 @@ export class Trace {
   flow: CpuFlow | undefined = undefined;
   ms = 0;
   startedAt = 0;
-  /** When it was first seen to have ended. */
-  endedAt: number | undefined = undefined;
   isCounted = false;
+  private hasEnded = false;
+  private ownsUntil = -Infinity;
 
   constructor(
     readonly isOpen: () => boolean,
@@ -32,6 +37,15 @@ export class Trace {
   charge(ms: number): void {
     this.ms += ms;
     this.account?.charge(this, ms);
+  }
+
+  /** Whether it ended so long ago that what it left behind is no longer its own. */
+  hasLapsed(time: number): boolean {
+    if (time < this.ownsUntil) return false;
+    if (this.hasEnded) return true;
+    this.hasEnded = !this.isOpen();
+    this.ownsUntil = time + (this.hasEnded ? OWNED_AFTER_END_MS : CHECK_FOR_END_MS);
+    return false;
   }
 }
 
@@ -54,8 +68,8 @@ export class CpuAccount {
   /** Recent fractions of the loop: in all, and for requests whose work has not started, most of them refused. */
   utilization = 0;
   overhead = 0;
-  /** Since the start: calls whose work began, their time, and that of the other requests. */
-  readonly totals = { starts: 0, workMs: 0, overheadMs: 0 };
+  /** Since the start: the time of calls whose work began, and that of the other requests. */
+  readonly totals = { workMs: 0, overheadMs: 0 };
   /** Its requests can be refused before their bodies are parsed. */
   refusesUnread = false;
   /** As seen while it was paced. It fades, so that pacing is tried again. */
@@ -70,7 +84,8 @@ export class CpuAccount {
   readonly cost = new CallCost();
   /** Stands for all flows while nothing is measured. */
   readonly anyFlow = new CpuFlow(this, '');
-  private readonly flows = new Map<string, CpuFlow>();
+  private readonly id = ++accountsOpened;
+  private readonly flows = new Map<CpuFlow['key'], CpuFlow>();
   private uncounted: Trace[] = [];
   private usedMs = 0;
   private overheadMs = 0;
@@ -81,7 +96,8 @@ export class CpuAccount {
 
   /** Events have flows of their own, so that a backlog cannot crowd out requests. */
   flowOf(call: Call, caller: CpuAccount | undefined): CpuFlow {
-    const key = JSON.stringify([call.partition, caller?.host.name, isBacklog(call)]);
+    const source = (caller?.id ?? 0) * 2 + Number(isBacklog(call));
+    const key = call.partition === undefined ? source : `${source} ${call.partition}`;
     return this.flows.get(key) ?? new CpuFlow(this, key);
   }
 
@@ -97,7 +113,6 @@ export class CpuAccount {
     this.charge(trace, -trace.ms);
     trace.flow = this.flows.get(flow.key) ?? flow;
     trace.startedAt = time;
-    this.totals.starts++;
     this.charge(trace, trace.ms);
     if (this.flows.size < MAX_FLOWS) this.flows.set(flow.key, trace.flow);
     this.uncounted.push(trace);

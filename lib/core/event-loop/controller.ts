@@ -19,7 +19,7 @@ const MEMORY_MS = 500;
 const MIN_CAPACITY = 0.7;
 /** Steps of the capacity for each sample. */
 const STEP = { withRoom: 0.01, full: -0.005, late: -0.03 };
-/** The loop is left a little idle, or the order of its callbacks would decide who gets it, and not the pace. */
+/** Between paced compartments the loop is left a little idle, or the order of its callbacks would decide who gets it. */
 const TARGET_UTILIZATION = 0.98;
 const FULL_UTILIZATION = 0.9;
 /** Overload must last this long, and over several samples, so that a burst or one pause of the process is none. */
@@ -36,9 +36,10 @@ const NEAR_HEAVIEST = 0.75;
 const MIN_REQUEST_MS = 1;
 const MIN_REQUEST_IN_REFUSALS = 2;
 /** Refusals are paid from a compartment's part, but never leave its calls less of it than this. */
-const MIN_SERVED = 0.6;
+const MIN_SERVED = 0.3;
 const EXCESS_WEIGHT = 5;
 const MIN_PACE = 0.1;
+const MIN_AVAILABLE = 0.02;
 const MIN_REFUSALS_JUDGED = 20;
 const REVIEW_EVERY_MS = 300;
 
@@ -56,9 +57,10 @@ interface Review {
 export class Controller {
   /** The fraction of the loop that compartments share. It follows the delay. */
   private capacity = 1;
-  private spanMs = 0;
-  /** The recent part of its busy time in which the thread had a CPU. */
-  private onCpu = 1;
+  /** The time that recent usage covers, and how much of it the thread waited for a CPU. */
+  private recent = { ms: 0, descheduledMs: 0 };
+  /** The fraction of that time which the thread could use. Nobody is charged for the rest, so it is not shared out. */
+  private available = 1;
   private overload = { ms: 0, samples: 0 };
   private readonly paced = new Map<CpuAccount, Review>();
 
@@ -72,15 +74,9 @@ export class Controller {
     const { ms, samples } = this.overload;
     const isOverloaded = Math.max(delayMs, sample.acceptingMs) > maxDelay && utilization > FULL_UTILIZATION;
     this.overload = isOverloaded ? { ms: ms + elapsedMs, samples: samples + 1 } : { ms: 0, samples: 0 };
-    const kept = Math.exp(-elapsedMs / MEMORY_MS);
-    const onCpu = Math.max(0, 1 - sample.descheduledMs / Math.max(1, elapsedMs * utilization));
-    this.onCpu = this.onCpu * kept + onCpu * (1 - kept);
-    if (accounts === undefined) return void (this.spanMs = 0);
+    if (accounts === undefined) return void (this.recent = { ms: 0, descheduledMs: 0 });
 
-    this.spanMs += elapsedMs;
-    for (const account of accounts) account.age(endedAt, this.spanMs, kept);
-    this.spanMs *= kept;
-
+    this.age(sample, accounts);
     for (const [account, review] of this.paced) this.review(account, review, endedAt);
     this.adjustCapacity(sample, maxDelay);
     for (const account of this.findHeavy(accounts, delayMs)) {
@@ -88,10 +84,19 @@ export class Controller {
       // The others now catch up, which must not look like a flood of theirs.
       this.overload.ms = -CATCH_UP_MS;
     }
-    const level = fairLevel(this.capacity, accounts, (account) =>
+    const level = fairLevel(this.capacity * this.available, accounts, (account) =>
       this.paced.has(account) ? Infinity : account.utilization,
     );
     for (const account of this.paced.keys()) this.setPace(account, level * account.host.share());
+  }
+
+  private age(sample: LoopSample, accounts: readonly CpuAccount[]): void {
+    const ms = this.recent.ms + sample.elapsedMs;
+    const descheduledMs = this.recent.descheduledMs + sample.descheduledMs;
+    const kept = Math.exp(-sample.elapsedMs / MEMORY_MS);
+    for (const account of accounts) account.age(sample.endedAt, ms, kept);
+    this.available = Math.max(MIN_AVAILABLE, 1 - descheduledMs / ms);
+    this.recent = { ms: ms * kept, descheduledMs: descheduledMs * kept };
   }
 
   private setPace(account: CpuAccount, fairPart: number): void {
@@ -107,7 +112,7 @@ export class Controller {
     if (ms < MIN_OVERLOAD_MS || samples < MIN_OVERLOAD_SAMPLES) return [];
     const usage = ({ utilization, host }: CpuAccount): number => utilization / host.share();
     const level = fairLevel(
-      this.isPacing ? this.capacity : MIN_CAPACITY,
+      (this.isPacing ? this.capacity : MIN_CAPACITY) * this.available,
       accounts,
       ({ utilization }) => utilization,
     );
@@ -115,17 +120,16 @@ export class Controller {
     return accounts.filter((account) => {
       const { msPerCall } = account.cost;
       if (msPerCall === undefined || this.paced.has(account) || !this.isWorthPacing(account)) return false;
+      const callMs = msPerCall / this.available;
       const isChance =
-        ms < Math.min(OVERLOAD_CALLS * msPerCall, MAX_OVERLOAD_MS) && delayMs < QUEUED_CALLS * msPerCall;
+        ms < Math.min(OVERLOAD_CALLS * callMs, MAX_OVERLOAD_MS) && delayMs < QUEUED_CALLS * callMs;
       return !isChance && usage(account) > Math.max(level, heaviest * NEAR_HEAVIEST);
     });
   }
 
   private isWorthPacing({ servesRequests, cost, msPerRefusal }: CpuAccount): boolean {
     const ms = cost.msPerCall!;
-    return (
-      !servesRequests || (ms * this.onCpu >= MIN_REQUEST_MS && ms >= msPerRefusal * MIN_REQUEST_IN_REFUSALS)
-    );
+    return !servesRequests || (ms >= MIN_REQUEST_MS && ms >= msPerRefusal * MIN_REQUEST_IN_REFUSALS);
   }
 
   /** Ends the pacing of a compartment that asks for less than it is allowed. */
@@ -162,10 +166,12 @@ export class Controller {
   private adjustCapacity({ delayMs, acceptingMs, utilization }: LoopSample, maxDelay: number): void {
     // No pace brings the delay below what one call of each takes.
     let oneCallEachMs = 0;
-    for (const { cost } of this.paced.keys()) oneCallEachMs += cost.msPerCall!;
+    for (const { cost } of this.paced.keys()) oneCallEachMs += cost.msPerCall! / this.available;
     const isLate = Math.max(delayMs, acceptingMs) > Math.max(maxDelay * 0.75, oneCallEachMs + maxDelay / 4);
-    const stepDown = isLate ? STEP.late : STEP.full;
-    const step = utilization < TARGET_UTILIZATION || !this.isPacing ? STEP.withRoom : stepDown;
+    let step = 0;
+    if (utilization < TARGET_UTILIZATION || !this.isPacing) step = STEP.withRoom;
+    else if (isLate) step = STEP.late;
+    else if (delayMs > maxDelay / 2 || this.paced.size > 1) step = STEP.full;
     this.capacity = Math.min(1, Math.max(MIN_CAPACITY, this.capacity + step));
   }
 }

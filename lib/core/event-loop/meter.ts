@@ -1,9 +1,10 @@
 import { createHook, executionAsyncResource } from 'node:async_hooks';
 import { now } from '../util/clock.js';
 import type { Trace } from './account.js';
+import { descheduledMs } from './thread-times.js';
 
-/** A pooled connection or an interval that a call once opened must not be charged to it for ever. */
-const OWNED_AFTER_END_MS = 1000;
+/** Only after a stretch this long is it worth asking whether the thread had its CPU throughout. */
+const LONG_STRETCH_MS = 0.5;
 
 const TRACE = Symbol('nestjs-bulkhead.trace');
 
@@ -11,8 +12,8 @@ interface Resource {
   [TRACE]?: Trace | undefined;
 }
 
-/** Hears of each unbroken stretch that a trace ran for. It must start nothing asynchronous. */
-type OnRun = (trace: Trace, ms: number) => void;
+/** Hears of each unbroken stretch of a trace, and how much of it the thread had no CPU. It must start nothing asynchronous. */
+type OnRun = (trace: Trace, ms: number, descheduledMs: number) => void;
 
 /**
  * Tells which trace the running code belongs to, and for how long it runs. Only this file knows how: each promise,
@@ -21,6 +22,7 @@ type OnRun = (trace: Trace, ms: number) => void;
 export class Meter {
   current: Trace | undefined;
   private since = 0;
+  private descheduledMs = 0;
   private readonly outer: (Trace | undefined)[] = [];
   private readonly hook = createHook({
     init: (_id, _type, _trigger, resource: Resource) => {
@@ -28,7 +30,9 @@ export class Meter {
     },
     before: () => {
       this.outer.push(this.current);
-      this.switchTo(this.ownerOf(executionAsyncResource()));
+      const resource: Resource = executionAsyncResource();
+      this.switchTo(resource[TRACE]);
+      if (this.current?.hasLapsed(this.since)) this.switchTo((resource[TRACE] = undefined));
     },
     after: () => this.switchTo(this.outer.pop()),
   });
@@ -38,6 +42,8 @@ export class Meter {
 
   start(): void {
     this.isOn = true;
+    this.since = now();
+    this.descheduledMs = descheduledMs();
     this.hook.enable();
   }
 
@@ -68,15 +74,16 @@ export class Meter {
     const { current } = this;
     if (next === current) return;
     const time = now();
-    if (current !== undefined) this.onRun(current, time - this.since);
+    const ms = time - this.since;
+    const lostMs = ms > LONG_STRETCH_MS ? Math.min(ms, this.newlyDescheduledMs()) : 0;
+    if (current !== undefined) this.onRun(current, ms, lostMs);
     this.current = next;
     this.since = time;
   }
 
-  private ownerOf(resource: Resource): Trace | undefined {
-    const trace = resource[TRACE];
-    if (trace === undefined || trace.isOpen()) return trace;
-    const time = now();
-    return time - (trace.endedAt ??= time) < OWNED_AFTER_END_MS ? trace : (resource[TRACE] = undefined);
+  private newlyDescheduledMs(): number {
+    const before = this.descheduledMs;
+    this.descheduledMs = descheduledMs();
+    return Math.max(0, this.descheduledMs - before);
   }
 }

@@ -1,8 +1,9 @@
+import type { EventEmitter } from 'node:events';
 import type { Call } from '../model/call.js';
 import type { CpuFlow } from '../model/cpu-flow.js';
 import type { EventLoopStatus } from '../model/status.js';
 import { now } from '../util/clock.js';
-import { AcceptQueue } from './accept-queue.js';
+import { acceptQueue } from './accept-queue.js';
 import { Trace, type CpuAccount } from './account.js';
 import { BlockFinder } from './blocks.js';
 import { Controller, type LoopSample } from './controller.js';
@@ -28,14 +29,14 @@ export interface MonitorMember {
 export class LoopMonitor {
   isMeasuring = false;
   maxDelay = Infinity;
-  readonly acceptQueue = new AcceptQueue();
+  readonly acceptQueue = acceptQueue;
   /** Weak, since a registry need not be closed. */
   private members: WeakRef<MonitorMember>[] = [];
   private readonly accounts = new Set<CpuAccount>();
   private readonly controller = new Controller();
   private readonly blocks = new BlockFinder();
-  private readonly meter = new Meter((trace, ms) => {
-    trace.charge(ms);
+  private readonly meter = new Meter((trace, ms, lostMs) => {
+    trace.charge(ms - lostMs);
     this.blocks.noteRun(trace, ms);
     if (trace.account !== undefined) this.chargedSinceLookMs += ms;
   });
@@ -88,8 +89,11 @@ export class LoopMonitor {
   }
 
   /** Call it first thing for each HTTP request. Its time goes to the compartment that it reaches, if any. */
-  beginRequest(response: { writableEnded: boolean; destroyed: boolean }): void {
-    this.meter.enter(new Trace(() => !response.writableEnded && !response.destroyed, true));
+  beginRequest(response: EventEmitter): void {
+    // The trace outlives the request on its socket, and must not keep a parsed body alive.
+    let isOpen = true;
+    response.on('close', () => (isOpen = false));
+    this.meter.enter(new Trace(() => isOpen, true));
   }
 
   /** Counts a call that asks to start, and gives its flow. */

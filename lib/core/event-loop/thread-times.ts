@@ -1,18 +1,22 @@
-import { readFileSync } from 'node:fs';
+import { openSync, readSync } from 'node:fs';
 import { performance } from 'node:perf_hooks';
 
-let hasSchedulerStats = process.platform === 'linux';
+/** Kept open, since it is read hundreds of times a second. Null where there is none. */
+let schedulerStats: number | null | undefined;
+const line = Buffer.alloc(64);
 
 /** Milliseconds that the event loop has spent waiting for something to do. */
 export const idleMs = (): number => performance.nodeTiming.idleTime;
 
 /** Milliseconds that this thread was ready to run but had no CPU, as in a throttled container. Only Linux tells. */
 export function descheduledMs(): number {
+  if (schedulerStats === null) return 0;
   try {
-    if (hasSchedulerStats)
-      return Number(readFileSync('/proc/thread-self/schedstat', 'utf8').split(' ')[1]) / 1e6;
+    schedulerStats ??= openSync('/proc/thread-self/schedstat', 'r');
+    const length = readSync(schedulerStats, line, 0, line.length, 0);
+    return Number(line.toString('latin1', 0, length).split(' ')[1]) / 1e6;
   } catch {
-    hasSchedulerStats = false;
+    schedulerStats = null;
+    return 0;
   }
-  return 0;
 }

@@ -1,4 +1,5 @@
 import type { Settings } from '../config/settings.js';
+import { acceptQueue } from '../event-loop/accept-queue.js';
 import type { CpuAccount } from '../event-loop/account.js';
 import { CRITICAL, type Call } from '../model/call.js';
 import type { CpuFlow } from '../model/cpu-flow.js';
@@ -11,14 +12,28 @@ export const EVENT_LOOP_BUSY: Block = { reason: 'event-loop-busy', saturates: tr
 /** The furthest that a quiet flow may run ahead of the pace, in time or else in calls. The heavy flows make up for it. */
 const LEAD_MS = 200;
 const LEAD_CALLS = 5;
-/** Parts of `maxDelay`: what the calls may take in one turn of the loop, and how much of a late start is made up for. */
-const TURN_PART = 0.1;
+/** The part of `maxDelay` that the calls of all paced compartments may take in one turn of the loop. */
+const TURN_PART = 0.5;
+/** A late start is made up for by this part of `maxDelay`, or else by one call. */
 const CATCH_UP_PART = 0.5;
-/** A waiter lets the loop turn this many more times, since Node accepts only one connection in each turn. */
-const EXTRA_TURNS = 4;
+/** While connections queue, the loop turns up to this many more times between calls: Node accepts one in each turn. */
+const ACCEPTING_TURNS = 16;
+/** The expected wait is a mean, and a waiter that expires has cost the loop more than a refusal. */
+const WAIT_USED = 0.8;
 const FLOOD_MS = 500;
 /** The lightest of this many tenants is woken, so that a wake takes constant time. */
 const TENANTS_COMPARED = 32;
+
+/** The calls that have started since the loop last turned. */
+interface Turn {
+  readonly startedAt: number;
+  /** It began as the one before it ended. */
+  readonly isChained: boolean;
+  /** The account's total when it began. */
+  readonly workMs: number;
+  /** What its calls are expected to cost. */
+  takenMs: number;
+}
 
 export const pacerKind: LimitKind = {
   reasons: ['event-loop-busy'],
@@ -34,13 +49,13 @@ export class Pacer implements Limit {
   readonly perTenant = true;
   readonly perFlow = true;
   private nextStartAt = -Infinity;
-  /** Set by the first call since the loop last turned, with the account's totals then, and the calls since. */
-  private turn: { startedAt: number; starts: number; workMs: number; taken: number } | undefined;
+  private turn: Turn | undefined;
   /** Tenants that may have a waiter to wake, each with its lightest flow. */
   private readonly held = new Map<string | undefined, CpuFlow>();
   private readonly timer = new Timer(() => this.catchUp());
   private readonly unread = { nextAt: -Infinity, refusedAt: -Infinity, passes: 0 };
   private isWaking = false;
+  private isEndingTurn = false;
 
   constructor(
     private readonly account: CpuAccount,
@@ -72,12 +87,18 @@ export class Pacer implements Limit {
   private countStart(cpuFlow: CpuFlow): void {
     const time = now();
     const gapMs = this.gapMs(cpuFlow);
-    const startAt = Math.max(this.nextStartAt, time - this.account.host.maxDelay() * CATCH_UP_PART);
+    const catchUpMs = Math.max(gapMs, this.account.host.maxDelay() * CATCH_UP_PART);
+    const startAt = Math.max(this.nextStartAt, time - catchUpMs);
     // Critical calls are never held back, and what they owe must not outlast them.
     this.nextStartAt = Math.min(startAt, time + this.maxLeadMs(cpuFlow)) + gapMs;
-    if (this.turn === undefined) setImmediate(this.endTurn);
-    const { starts, workMs } = this.account.totals;
-    (this.turn ??= { startedAt: time, starts, workMs, taken: 0 }).taken++;
+    if (this.turn === undefined) this.endTurnSoon(0);
+    this.turn ??= {
+      startedAt: time,
+      isChained: this.isEndingTurn,
+      workMs: this.account.totals.workMs,
+      takenMs: 0,
+    };
+    this.turn.takenMs += this.costMs(cpuFlow);
   }
 
   msUntilRoom({ cpuFlow, priorityIndex, isRequest }: Call): number {
@@ -97,19 +118,19 @@ export class Pacer implements Limit {
     const flow = this.account.flowOf(call, undefined);
     const gapMs = this.gapMs(flow);
     const waitMs = this.waitMs(flow) + waiters * gapMs;
-    const isFlood = time - unread.refusedAt < FLOOD_MS;
-    // A flood leaves room in the queue for those that are still being read, or they would be parsed only to expire.
-    if (unread.nextAt - time > maxWaitMs || waitMs > (isFlood ? maxWaitMs / 2 : maxWaitMs)) {
+    // In a flood none waits: another will come in time for the next turn, and parsed bodies that wait make for long GCs.
+    const mayWait = maxWaitMs > 0 && time - unread.refusedAt >= FLOOD_MS;
+    if (mayWait ? Math.max(waitMs, unread.nextAt - time) > maxWaitMs : waitMs > 0) {
       unread.refusedAt = time;
       return false;
     }
-    // In a flood, a pause of the loop must not let a whole queue of them pass together.
-    const earliest = isFlood ? time + maxWaitMs : time;
-    unread.nextAt = Math.max(unread.nextAt, earliest - this.account.host.maxDelay() * CATCH_UP_PART) + gapMs;
-    if (maxWaitMs > 0) return true;
-    // One that cannot wait has its turn now. To refuse it later would waste its parsing.
-    unread.passes = Math.min(unread.passes + 1, LEAD_CALLS);
-    this.countStart(flow);
+    if (mayWait) {
+      unread.nextAt = Math.max(unread.nextAt, time) + gapMs;
+    } else {
+      // It has its turn now. To refuse it later would waste its parsing.
+      unread.passes = Math.min(unread.passes + 1, LEAD_CALLS);
+      this.countStart(flow);
+    }
     return true;
   }
 
@@ -123,7 +144,8 @@ export class Pacer implements Limit {
     if (!this.paces(cpuFlow) || priorityIndex === CRITICAL || queueOrder !== 'fifo') return 'open';
     // `expectsInTime` has judged it before its body was parsed.
     if (isRequest && this.account.refusesUnread) return 'open';
-    return cpuFlow.waiters * this.costMs(cpuFlow) > maxWaitDuration * this.account.part ? 'none' : 'open';
+    const waitMs = (cpuFlow.waiters * this.costMs(cpuFlow)) / this.account.part;
+    return waitMs > maxWaitDuration * WAIT_USED ? 'none' : 'open';
   }
 
   catchUp(): void {
@@ -154,12 +176,19 @@ export class Pacer implements Limit {
     const leadMs = this.maxLeadMs(flow) * lightness ** 2;
     const waitMs = Math.max(0, this.nextStartAt - leadMs - time);
     if (turn === undefined) return waitMs;
-    const notBegun = Math.max(0, turn.taken - (account.totals.starts - turn.starts));
-    const spentMs = account.totals.workMs - turn.workMs + notBegun * this.costMs(flow);
-    const fitsTurn = spentMs < account.host.maxDelay() * TURN_PART + leadMs;
+    const workMs = account.totals.workMs - turn.workMs;
+    // CPU that is still to come, as after an `await`, may fall into one turn with that of other calls, so it counts double.
+    const spentMs = workMs + Math.max(0, turn.takenMs - workMs) * 2;
+    const fitsTurn = spentMs < this.turnMs + leadMs;
     // A turn that other work makes long must not cost the compartment all of its part.
-    const isLongTurn = spentMs * 2 < (time - turn.startedAt) * account.pace!;
+    const isLongTurn = Math.max(workMs, turn.takenMs) * 2 < (time - turn.startedAt) * account.pace!;
     return fitsTurn || isLongTurn ? waitMs : Math.max(waitMs, 1);
+  }
+
+  private get turnMs(): number {
+    const { host, part } = this.account;
+    // Newcomers start ahead of the rest of their turn's input, which so waits for two turns.
+    return (host.maxDelay() * TURN_PART * part) / (host.hasWaiters() ? 1 : 2);
   }
 
   private costMs(flow: CpuFlow): number {
@@ -176,7 +205,8 @@ export class Pacer implements Limit {
 
   /** Never later than `LEAD_MS`, since pacing may end meanwhile. */
   private wakeIn(ms: number): void {
-    this.timer.fireBy(now() + Math.min(ms, LEAD_MS));
+    // The end of a turn wakes them anyway.
+    if (this.turn === undefined) this.timer.fireBy(now() + Math.min(ms, LEAD_MS));
   }
 
   private lightestHeld(): [string | undefined, CpuFlow] | undefined {
@@ -189,14 +219,24 @@ export class Pacer implements Limit {
     return lightest;
   }
 
-  private readonly endTurn = (turns = 0, workMs = this.account.totals.workMs): void => {
+  private endTurnSoon(turns: number, workMs?: number): void {
+    setImmediate(this.endTurn, turns, workMs);
+    // By then the waiter that began the next turn has run. One that still fits follows at once, since a whole batch of
+    // input is cheaper to handle than the same in pieces.
+    if (this.account.host.hasWaiters()) setImmediate(() => this.catchUp());
+  }
+
+  private readonly endTurn = (turns: number, workMs = this.account.totals.workMs): void => {
     const { host, totals } = this.account;
+    // Input must be read between calls, and none has been since one that a timer or a newcomer started.
+    const needsInput = host.hasWaiters() && !this.turn!.isChained;
+    const extraTurns = acceptQueue.isStanding ? ACCEPTING_TURNS : Number(needsInput);
     // Not while its earlier calls run in those turns, or it would lose its part to them.
-    const isOthersTurn = totals.workMs - workMs < host.maxDelay() * TURN_PART;
-    const isUsedUp = workMs - this.turn!.workMs >= host.maxDelay() * TURN_PART;
-    if (turns < EXTRA_TURNS && isUsedUp && isOthersTurn && host.hasWaiters())
-      return void setImmediate(this.endTurn, turns + 1, workMs);
+    const isOthersTurn = totals.workMs - workMs < this.turnMs;
+    if (turns < extraTurns && isOthersTurn) return this.endTurnSoon(turns + 1, workMs);
     this.turn = undefined;
+    this.isEndingTurn = true;
     this.catchUp();
+    this.isEndingTurn = false;
   };
 }

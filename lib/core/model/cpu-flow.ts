@@ -24,6 +24,6 @@ export class CpuFlow {
   constructor(
     /** The CPU account of the compartment that the calls are made on. */
     readonly account: object,
-    readonly key: string,
+    readonly key: string | number,
   ) {}
 }

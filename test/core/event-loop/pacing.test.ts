@@ -162,6 +162,15 @@ describe('nothing is refused', () => {
     expect(registry.eventLoopStatus()!.delayMs).toBeGreaterThan(20);
   });
 
+  test('for a compartment that waits for I/O, in whose calls the process loses its CPU', async () => {
+    const { io } = setUp({ io: {} });
+    loop.every(120, () => loop.burn(30));
+    const write = () => (loop.burn(1.5), (loop.descheduledMs += 1.3));
+    const traffic = loop.offer(600, 3500, () => io.execute(() => loop.sleep(50).then(write)));
+    await measure();
+    expect([traffic.refused, io.status().cpu!.msPerCall]).toEqual([{}, expect.closeTo(0.2, 1)]);
+  });
+
   test('for an interval that a call once started', async () => {
     const { cheap } = setUp({});
     loop.every(50, () => loop.burn(45));
@@ -181,6 +190,18 @@ describe('nothing is refused', () => {
     expect(flood.refused).toEqual({});
     expect(heavy.status().wouldReject).toBeGreaterThan(50);
   });
+});
+
+test('a flood is paced in a process that gets only half of a core', async () => {
+  const { heavy, cheap } = setUp({ heavy: {} });
+  const work = () => (loop.burn(8), (loop.descheduledMs += 4));
+  const flood = loop.offer(400, 2000 + ONSET_MS + MEASURED_MS, () => heavy.execute(work));
+  await loop.run(2000);
+  const light = offer(cheap, 100, 0.2);
+  await measure(flood);
+  expect(light.p99()).toBeLessThan(30);
+  expect(coreOf(flood, 8)).toBeGreaterThan(0.7);
+  expect(heavy.status().cpu).toMatchObject({ paced: true, msPerCall: expect.closeTo(4, 0) });
 });
 
 test('a calm loop is not measured', async () => {
@@ -226,8 +247,11 @@ test('a paced request that would wait too long is known before its body is read,
   const flood = loop.offer(600, 4000, async () => {
     if (certainRefusal(heavy, true)) classified++;
     const reason = certainRefusal(heavy, false);
-    if (reason === undefined) return heavy.execute(() => loop.burn(5));
-    throw { reason: `early ${refuseUnread(heavy, reason).reason}` };
+    if (reason !== undefined) throw { reason: `early ${refuseUnread(heavy, reason).reason}` };
+    const permit = await take(heavy.node, buildCall(heavy.node, undefined, { isRequest: true }));
+    if (permit instanceof Error) throw permit;
+    permit.enclose(() => loop.burn(5));
+    permit.release();
   });
   await measure(flood);
   const { 'early event-loop-busy': early = 0, 'event-loop-busy': late = 0 } = flood.refused;
@@ -252,9 +276,9 @@ test.each([0, 250])(
     };
     const flood = loop.offer(300, 6000, () =>
       new AsyncResource('Request').runInAsyncScope(() => {
-        const response = { writableEnded: false };
+        const response = new EventEmitter();
         server.emit('request', {}, response);
-        return handle().finally(() => (response.writableEnded = true));
+        return handle().finally(() => response.emit('close'));
       }),
     );
     await loop.run(2500);
