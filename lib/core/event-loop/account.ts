@@ -84,7 +84,7 @@ export class CpuAccount {
   readonly cost = new CallCost();
   /** Stands for all flows while nothing is measured. */
   readonly anyFlow = new CpuFlow(this, '');
-  private readonly id = ++accountsOpened;
+  readonly id = ++accountsOpened;
   private readonly flows = new Map<CpuFlow['key'], CpuFlow>();
   private uncounted: Trace[] = [];
   private usedMs = 0;

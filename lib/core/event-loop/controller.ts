@@ -19,7 +19,7 @@ const MEMORY_MS = 500;
 const MIN_CAPACITY = 0.7;
 /** Steps of the capacity for each sample. */
 const STEP = { withRoom: 0.01, full: -0.005, late: -0.03 };
-/** Between paced compartments the loop is left a little idle, or the order of its callbacks would decide who gets it. */
+/** The loop is left a little idle, or the order of its callbacks would decide who gets it, and not the pace. */
 const TARGET_UTILIZATION = 0.98;
 const FULL_UTILIZATION = 0.9;
 /** Overload must last this long, and over several samples, so that a burst or one pause of the process is none. */
@@ -168,10 +168,8 @@ export class Controller {
     let oneCallEachMs = 0;
     for (const { cost } of this.paced.keys()) oneCallEachMs += cost.msPerCall! / this.available;
     const isLate = Math.max(delayMs, acceptingMs) > Math.max(maxDelay * 0.75, oneCallEachMs + maxDelay / 4);
-    let step = 0;
-    if (utilization < TARGET_UTILIZATION || !this.isPacing) step = STEP.withRoom;
-    else if (isLate) step = STEP.late;
-    else if (delayMs > maxDelay / 2 || this.paced.size > 1) step = STEP.full;
+    const stepDown = isLate ? STEP.late : STEP.full;
+    const step = utilization < TARGET_UTILIZATION || !this.isPacing ? STEP.withRoom : stepDown;
     this.capacity = Math.min(1, Math.max(MIN_CAPACITY, this.capacity + step));
   }
 }

@@ -14,6 +14,8 @@ const LEAD_MS = 200;
 const LEAD_CALLS = 5;
 /** The part of `maxDelay` that the calls of all paced compartments may take in one turn of the loop. */
 const TURN_PART = 0.5;
+/** A turn is long once the pace would have allowed this many times its calls. */
+const LONG_TURN = 1.5;
 /** A late start is made up for by this part of `maxDelay`, or else by one call. */
 const CATCH_UP_PART = 0.5;
 /** While connections queue, the loop turns up to this many more times between calls: Node accepts one in each turn. */
@@ -23,17 +25,6 @@ const WAIT_USED = 0.8;
 const FLOOD_MS = 500;
 /** The lightest of this many tenants is woken, so that a wake takes constant time. */
 const TENANTS_COMPARED = 32;
-
-/** The calls that have started since the loop last turned. */
-interface Turn {
-  readonly startedAt: number;
-  /** It began as the one before it ended. */
-  readonly isChained: boolean;
-  /** The account's total when it began. */
-  readonly workMs: number;
-  /** What its calls are expected to cost. */
-  takenMs: number;
-}
 
 export const pacerKind: LimitKind = {
   reasons: ['event-loop-busy'],
@@ -49,13 +40,13 @@ export class Pacer implements Limit {
   readonly perTenant = true;
   readonly perFlow = true;
   private nextStartAt = -Infinity;
-  private turn: Turn | undefined;
+  /** Set by the first call since the loop last turned, with the account's work until then and the expected cost since. */
+  private turn: { startedAt: number; workMs: number; takenMs: number } | undefined;
   /** Tenants that may have a waiter to wake, each with its lightest flow. */
   private readonly held = new Map<string | undefined, CpuFlow>();
   private readonly timer = new Timer(() => this.catchUp());
   private readonly unread = { nextAt: -Infinity, refusedAt: -Infinity, passes: 0 };
   private isWaking = false;
-  private isEndingTurn = false;
 
   constructor(
     private readonly account: CpuAccount,
@@ -92,12 +83,7 @@ export class Pacer implements Limit {
     // Critical calls are never held back, and what they owe must not outlast them.
     this.nextStartAt = Math.min(startAt, time + this.maxLeadMs(cpuFlow)) + gapMs;
     if (this.turn === undefined) this.endTurnSoon(0);
-    this.turn ??= {
-      startedAt: time,
-      isChained: this.isEndingTurn,
-      workMs: this.account.totals.workMs,
-      takenMs: 0,
-    };
+    this.turn ??= { startedAt: time, workMs: this.account.totals.workMs, takenMs: 0 };
     this.turn.takenMs += this.costMs(cpuFlow);
   }
 
@@ -176,19 +162,16 @@ export class Pacer implements Limit {
     const leadMs = this.maxLeadMs(flow) * lightness ** 2;
     const waitMs = Math.max(0, this.nextStartAt - leadMs - time);
     if (turn === undefined) return waitMs;
-    const workMs = account.totals.workMs - turn.workMs;
-    // CPU that is still to come, as after an `await`, may fall into one turn with that of other calls, so it counts double.
-    const spentMs = workMs + Math.max(0, turn.takenMs - workMs) * 2;
-    const fitsTurn = spentMs < this.turnMs + leadMs;
+    // With no waiters, calls run ahead of the rest of the turn's input, which so waits for the work of two turns.
+    const aheadMs = account.host.hasWaiters() ? 0 : account.totals.workMs - turn.workMs;
+    const fitsTurn = Math.max(turn.takenMs, aheadMs * 2) < this.turnMs + leadMs;
     // A turn that other work makes long must not cost the compartment all of its part.
-    const isLongTurn = Math.max(workMs, turn.takenMs) * 2 < (time - turn.startedAt) * account.pace!;
+    const isLongTurn = turn.takenMs * LONG_TURN < (time - turn.startedAt) * account.pace!;
     return fitsTurn || isLongTurn ? waitMs : Math.max(waitMs, 1);
   }
 
   private get turnMs(): number {
-    const { host, part } = this.account;
-    // Newcomers start ahead of the rest of their turn's input, which so waits for two turns.
-    return (host.maxDelay() * TURN_PART * part) / (host.hasWaiters() ? 1 : 2);
+    return this.account.host.maxDelay() * TURN_PART * this.account.part;
   }
 
   private costMs(flow: CpuFlow): number {
@@ -205,8 +188,7 @@ export class Pacer implements Limit {
 
   /** Never later than `LEAD_MS`, since pacing may end meanwhile. */
   private wakeIn(ms: number): void {
-    // The end of a turn wakes them anyway.
-    if (this.turn === undefined) this.timer.fireBy(now() + Math.min(ms, LEAD_MS));
+    this.timer.fireBy(now() + Math.min(ms, LEAD_MS));
   }
 
   private lightestHeld(): [string | undefined, CpuFlow] | undefined {
@@ -227,16 +209,11 @@ export class Pacer implements Limit {
   }
 
   private readonly endTurn = (turns: number, workMs = this.account.totals.workMs): void => {
-    const { host, totals } = this.account;
-    // Input must be read between calls, and none has been since one that a timer or a newcomer started.
-    const needsInput = host.hasWaiters() && !this.turn!.isChained;
-    const extraTurns = acceptQueue.isStanding ? ACCEPTING_TURNS : Number(needsInput);
     // Not while its earlier calls run in those turns, or it would lose its part to them.
-    const isOthersTurn = totals.workMs - workMs < this.turnMs;
-    if (turns < extraTurns && isOthersTurn) return this.endTurnSoon(turns + 1, workMs);
+    const isOthersTurn = this.account.totals.workMs - workMs < this.turnMs;
+    if (acceptQueue.isStanding && turns < ACCEPTING_TURNS && isOthersTurn)
+      return this.endTurnSoon(turns + 1, workMs);
     this.turn = undefined;
-    this.isEndingTurn = true;
     this.catchUp();
-    this.isEndingTurn = false;
   };
 }

@@ -23,7 +23,9 @@ export function declareExpressProperties(server: EventEmitter, moduleRef: Module
     request.body ??= undefined;
     response.locals ??= undefined;
     // Node has these on the prototype until they are first assigned.
-    for (const key of ['statusCode', 'statusMessage']) response[key] = response[key];
+    const { statusCode, statusMessage } = response;
+    response.statusCode = statusCode;
+    response.statusMessage = statusMessage;
     if (!Object.hasOwn(response, 'writeHead')) response.writeHead = inheritedWriteHead;
 
     if (routerKeys === undefined) response.once('finish', () => (routerKeys = routerKeysOf(request)));
