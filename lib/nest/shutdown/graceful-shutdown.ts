@@ -5,6 +5,7 @@ import { logOf, watchServer } from '../../core/extension.js';
 import type { BulkheadRegistry } from '../../core/registry.js';
 import { hasCompartments } from '../brokers/message-server.js';
 import { Container } from '../internals/container.js';
+import { declareExpressProperties } from '../internals/express-shapes.js';
 import { limitClose, type MicroserviceServer } from '../internals/microservice-server.js';
 import { addShutdownSteps, type ShutdownSteps } from '../internals/shutdown-steps.js';
 import { runTerminusHooks } from '../internals/terminus-delay.js';
@@ -60,6 +61,7 @@ export class GracefulShutdown implements ShutdownSteps {
   onHttpServer(server: Server): void {
     this.httpServers.push(new HttpConnections(server));
     watchServer(this.registry, server);
+    if (this.registry.eventLoopStatus() !== undefined) declareExpressProperties(server, this.moduleRef);
     const container = new Container(this.modules);
     if (this.hasListeners || mayCacheFallback(container.knownClasses, container.provides('CACHE_MANAGER')))
       followRequests(server);
