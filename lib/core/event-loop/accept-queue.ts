@@ -4,7 +4,7 @@ import { now } from '../util/clock.js';
  * Node accepts one connection in each turn of the loop. A flood of new connections, as from a proxy without
  * keep-alive, so waits in the kernel and makes no timer late. It shows as a connection in every turn.
  */
-class AcceptQueue {
+export class AcceptQueue {
   private standingSince: number | undefined;
   private hasAccepted = false;
 
