@@ -107,8 +107,9 @@ export class BulkheadRegistry {
   /** Refuses new calls and waiters, and waits for running calls. It takes at most `shutdownTimeout`. */
   close(): Promise<void> {
     const { shutdown } = this;
-    const sending = this.fleet.pauses?.sending;
-    // A script may pause the fleet and close at once.
-    return sending ? shutdown.close().then(() => shutdown.within(sending)) : shutdown.close();
+    const { pauses } = this.fleet;
+    if (pauses === undefined) return shutdown.close();
+    // A script may pause the fleet and close at once, and the last call may get a Retry-After.
+    return shutdown.close().then(() => pauses.sending && shutdown.within(pauses.sending));
   }
 }

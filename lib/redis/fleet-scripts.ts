@@ -4,6 +4,9 @@
  *
  * - `:state`      a hash of the `text`, which `core/fleet/fleet-state.ts` describes, and its digest as `revision`
  * - `:processes`  a sorted set of the ids of processes, by when each last read
+ *
+ * Channels go on with `:<db>:<keyPrefix>`, from the client's options.
+ *
  * - `:news`       a channel of `changed`, and of `ask <id> <question>`
  * - `:to:<id>`    a channel of `report <question> <report>`, for the process that asked; see `core/fleet/report-format.ts`
  *

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import type { Cluster, Redis } from 'ioredis';
+import type { Cluster, Redis, RedisOptions } from 'ioredis';
 import { optionsObject, parseOptions } from '../core/config/schema.js';
 import {
   FLEET_STORE_TIMEOUT_MS,
@@ -10,6 +10,7 @@ import {
 } from '../core/model/fleet-store.js';
 import { withTimeout } from '../core/util/promises.js';
 import { Connection } from './connection.js';
+import { FleetClient } from './fleet-client.js';
 import { ASK, FLEET_COMMANDS, FLEET_KEYS, LEAVE, READ, WRITE } from './fleet-scripts.js';
 import { Subscription } from './subscription.js';
 import { checkClient, prefixOption } from './store-options.js';
@@ -24,7 +25,6 @@ const optionsSchema = optionsObject({
   prefix: prefixOption,
 });
 
-const DISCONNECTED = new Set(['reconnecting', 'close', 'end']);
 const SUBSCRIBE_TIMEOUT_MS = 300;
 
 /** Shares overrides, pauses and status through Redis, with tenants' keys in clear. The client stays yours, and is never closed. */
@@ -44,32 +44,29 @@ export class RedisFleetStore implements FleetStore {
   }
 }
 
-type FleetScript = (...args: (string | number)[]) => Promise<unknown>;
-
 class RedisFleetConnection implements FleetConnection {
-  private readonly scripts: Record<'read' | 'write' | 'ask' | 'leave', FleetScript>;
+  private readonly client: FleetClient;
+  /** Begins the name of each channel. */
+  private readonly channels: string;
   private readonly news: string;
   private readonly subscription: Subscription;
   private readonly questions = new Map<string, (report: string) => void>();
   private asked = 0;
-  private unansweredReads = 0;
   private firstSubscription: Promise<void> | undefined;
   private onFirstSubscribed: (() => void) | undefined;
   private isClosed = false;
 
   constructor(
-    private readonly connection: Connection,
-    private readonly base: string,
+    connection: Connection,
+    base: string,
     private readonly member: FleetMember,
   ) {
-    this.scripts = {
-      read: this.define(READ),
-      write: this.define(WRITE),
-      ask: this.define(ASK),
-      leave: this.define(LEAVE),
-    };
-    this.news = `${base}:news`;
-    this.subscription = new Subscription(connection.client, [this.news, `${base}:to:${member.id}`], {
+    const { db = 0, keyPrefix = '' } = connection.client.options as RedisOptions;
+    this.client = new FleetClient(connection, [`${base}:state`, `${base}:processes`]);
+    // These two keep fleets' keys apart, but Redis and ioredis apply neither to a channel.
+    this.channels = `${base}:${db}:${keyPrefix}`;
+    this.news = `${this.channels}:news`;
+    this.subscription = new Subscription(connection.client, [this.news, `${this.channels}:to:${member.id}`], {
       onMessage: (message) => this.receive(message),
       onSubscribed: () => {
         this.onFirstSubscribed?.();
@@ -80,9 +77,7 @@ class RedisFleetConnection implements FleetConnection {
   }
 
   async read(knownRevision: string): Promise<FleetSnapshot> {
-    if (this.unansweredReads++ > 0) this.connection.followPrimary();
-    const answer = await this.scripts.read(knownRevision, this.isClosed ? '' : this.member.id);
-    this.unansweredReads = 0;
+    const answer = await this.client.poll(READ, [knownRevision, this.isClosed ? '' : this.member.id]);
     await this.listen();
     const [seconds, microseconds, revision, text] = answer as [string, string, string, string];
     return { time: Number(seconds) * 1000 + Number(microseconds) / 1000, revision, text };
@@ -91,7 +86,7 @@ class RedisFleetConnection implements FleetConnection {
   async write(text: string, { revision, time }: FleetSnapshot): Promise<boolean> {
     const digest = createHash('sha256').update(text).digest('base64url');
     const deadline = Math.floor(time) + FLEET_STORE_TIMEOUT_MS;
-    return Number(await this.scripts.write(revision, digest, text, deadline, this.news)) === 1;
+    return Number(await this.client.run(WRITE, [revision, digest, text, deadline, this.news])) === 1;
   }
 
   async ask(onReport: (report: string) => void, signal: AbortSignal): Promise<string[]> {
@@ -99,13 +94,13 @@ class RedisFleetConnection implements FleetConnection {
     this.questions.set(question, onReport);
     signal.addEventListener('abort', () => this.questions.delete(question));
     await this.listen();
-    return (await this.scripts.ask(this.news, `ask ${this.member.id} ${question}`)) as string[];
+    return (await this.client.run(ASK, [this.news, `ask ${this.member.id} ${question}`])) as string[];
   }
 
   close(): void {
     this.isClosed = true;
     this.subscription.close();
-    this.scripts.leave(this.member.id).catch(() => {});
+    this.client.runOnClient(LEAVE, [this.member.id]).catch(() => {});
   }
 
   /** The first call waits for the subscription, so that a process which is ready can ask and be asked. */
@@ -128,19 +123,6 @@ class RedisFleetConnection implements FleetConnection {
   }
 
   private async answer(asker: string, question: string): Promise<void> {
-    await this.connection.client.publish(
-      `${this.base}:to:${asker}`,
-      `report ${question} ${this.member.report()}`,
-    );
-  }
-
-  /** A disconnected client would hold the command until Redis is back. */
-  private define(lua: string): FleetScript {
-    const script = this.connection.define(lua);
-    return async (...args) => {
-      if (DISCONNECTED.has(this.connection.client.status))
-        throw new Error('The Redis client is not connected.');
-      return script([`${this.base}:state`, `${this.base}:processes`], args);
-    };
+    await this.client.publish(`${this.channels}:to:${asker}`, `report ${question} ${this.member.report()}`);
   }
 }

@@ -129,7 +129,8 @@ export class StateSync {
   }
 }
 
+/** It has no `cause`: a client's error may hold the text that was sent, with every tenant's key. */
 export function unavailable(cause: unknown): Error {
   const message = `The fleet store is unavailable: ${cause instanceof Error ? cause.message : String(cause)}`;
-  return Object.assign(new Error(message, { cause }), { code: 'FLEET_STORE_UNAVAILABLE' });
+  return Object.assign(new Error(message), { code: 'FLEET_STORE_UNAVAILABLE' });
 }

@@ -1,3 +1,4 @@
+import { inspect } from 'node:util';
 import { Logger } from '@nestjs/common';
 import type { Redis } from 'ioredis';
 import { BulkheadRegistry, type BulkheadRegistryOptions } from 'nestjs-bulkhead';
@@ -6,6 +7,7 @@ import { afterAll, beforeAll, beforeEach, describe, expect, it, onTestFinished, 
 import { eventsOf } from '../../core/support.js';
 import { available, startRedis } from '../../support/servers/index.mjs';
 import { connect, eventually, IOREDIS_VERSIONS } from '../support.js';
+import { startLink } from './support.mjs';
 
 const STATE = 'bulkhead:fleet:v1:{all}:state';
 
@@ -118,6 +120,67 @@ describe.skipIf(!available('redis'))('RedisFleetStore', () => {
       );
     },
   );
+
+  it('keeps apart the fleets of other databases and key prefixes', async () => {
+    const join = (name: string, options: object) => member({ [name]: {} }, connect(redis.port, options));
+    await Promise.all([join('staging', { db: 1 }), join('shop', { keyPrefix: 'shop:' })]);
+    const [{ fleet }] = await Promise.all([member(), member()]);
+    // A process that never answers keeps the round open for any stranger.
+    await admin.zadd('bulkhead:fleet:v1:{all}:processes', Date.now() + 60_000, 'silent');
+    expect(Object.keys((await fleet.status()).compartments)).toEqual(['api']);
+  });
+
+  it.each(IOREDIS_VERSIONS)(
+    'catches up while a client of ioredis $version waits to reconnect',
+    async ({ Redis }) => {
+      const link = await startLink(redis.port);
+      const client = connect(link.port, { retryStrategy: () => 600_000, keyPrefix: 'app:', db: 2 }, Redis);
+      const [a, b] = [
+        await member(undefined, connect(redis.port, { keyPrefix: 'app:', db: 2 })),
+        await member(undefined, client),
+      ];
+      link.cut();
+      await a.fleet.override('api', { maxConcurrentCalls: 3 });
+      await eventually(() => expect(client.status).toBe('reconnecting'));
+      await expect(b.fleet.clear('api')).rejects.toMatchObject({ code: 'FLEET_STORE_UNAVAILABLE' });
+      link.mend();
+      await eventually(() => expect(b.get('api').status().limit).toBe(3));
+      await eventually(async () => expect((await a.fleet.status()).processes).toHaveLength(2));
+      expect(await b.fleet.clear('api')).toBe(true);
+      expect(client.status).toBe('reconnecting');
+    },
+  );
+
+  it('catches up while the connection of its client is silent', async () => {
+    const client = connect(redis.port);
+    const [a, b] = [await member(), await member(undefined, client)];
+    client.stream.cork();
+    await a.fleet.override('api', { maxConcurrentCalls: 3 });
+    await eventually(() => expect(b.get('api').status().limit).toBe(3));
+  });
+
+  it("keeps tenants' keys and notes out of the error of a failed write", async () => {
+    const { fleet } = await member();
+    await fleet.override('api', {}, { partition: 'acme', note: 'unpaid' });
+    await admin.config('SET', 'maxmemory', 1);
+    const error = await fleet.override('api', {}).catch((thrown) => thrown);
+    await admin.config('SET', 'maxmemory', 0);
+    expect(error.message).toMatch(/OOM/);
+    expect(inspect(error, { depth: null })).not.toMatch(/acme|unpaid/);
+  });
+
+  it('passes on a Retry-After that its last call gets while it closes', async () => {
+    const client = connect(redis.port);
+    const [a, b] = [await member({ api: { obeyRetryAfter: true } }, client), await member()];
+    let answer!: (response: Response) => void;
+    void a.get('api').execute(() => new Promise((resolve) => (answer = resolve)));
+    const closing = a.close();
+    answer(new Response('', { status: 429, headers: { 'retry-after': '50' } }));
+    await closing;
+    client.disconnect();
+    await b.fleet.ready();
+    expect(b.get('api').status().pausedForMs).toBeGreaterThan(30_000);
+  });
 
   it("spreads a provider's Retry-After, also beside a tenant's override, with one event and line each", async () => {
     const compartments = { llm: { obeyRetryAfter: true } };
