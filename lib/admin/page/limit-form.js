@@ -57,8 +57,8 @@ function scopeOf(slots) {
     const own = processName(processes.find(({ id }) => id === processId));
     return `Applies to ${own} only, until it restarts.${isHidden ? ' An override hides it until that ends.' : ''}`;
   }
-  if (slots < reservedIn(compartment))
-    return 'An override cannot go below what is reserved. Choose "This process, until it restarts".';
+  if (slots > 0 && slots < reservedIn(compartment))
+    return 'An override cannot go below what is reserved, except to 0. Choose "This process, until it restarts".';
   return store === 'none'
     ? 'Applies to this process. A restart ends it.'
     : 'Applies to each process of the fleet.';

@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { shapeOf } from '../config/cluster.js';
 import { BulkheadConfigError } from '../model/config-error.js';
 import type { LeaseStore } from '../model/lease-store.js';
+import type { CompartmentChanges } from '../model/options.js';
 import { parseChanges } from '../config/changes.js';
 import { didYouMean } from '../config/did-you-mean.js';
 import { checkOptions, resolveHierarchy, type Definition, type Hierarchy } from '../config/hierarchy.js';
@@ -16,6 +17,10 @@ import { ShadowMode } from './shadow.js';
 export interface Overlay {
   /** Called when the result is about to be put in force. With no override, it gives `configured` itself. */
   settingsOf(name: string, configured: Settings): Settings;
+  /** The options of the whole compartment's override, as they were given. */
+  optionsOf(name: string): CompartmentChanges | undefined;
+  /** Until the override of the compartment or of this tenant expires, whichever is first. */
+  msUntilExpiry(name: string, partition: string | undefined): number;
 }
 
 /** The compartments of one registry, and every change of their settings. */
@@ -116,11 +121,13 @@ export class CompartmentTree implements Hierarchy {
     });
   }
 
-  /** Throws what `configure` would, given the other compartments as they are in force. */
+  /** Throws what `configure` would, given the other compartments as they are in force. A limit of 0 is always allowed. */
   checkOverride({ name }: CompartmentNode, options: unknown): void {
     const definition = this.definitionOf(name);
     const optionPath = `${name}.override`;
-    const changes = { ...definition.changes, ...parseChanges(options, this.settingsOf(name)!, optionPath) };
+    const given = parseChanges(options, this.settingsOf(name)!, optionPath);
+    if (given.maxConcurrentCalls === 0) delete given.maxConcurrentCalls;
+    const changes = { ...definition.changes, ...given };
     resolveHierarchy(new Map([[name, { ...definition, optionPath, changes }]]), {
       defaults: this.defaults,
       leaseStore: this.leaseStore,
@@ -188,9 +195,12 @@ export class CompartmentTree implements Hierarchy {
     const shadow = this.shadows.get(node);
     shadow?.configure(settings, parent);
     this.configuredLimits.forget();
-    for (const each of shadow ? [node, shadow.node] : [node])
+    for (const each of shadow ? [node, shadow.node] : [node]) {
       each.limits.withoutOverrides = () =>
         this.overridden.size > 0 ? this.configuredLimits.of(each) : undefined;
+      each.limits.msUntilOverrideEnds = ({ partition }) =>
+        this.overlay?.msUntilExpiry(node.name, partition) ?? Infinity;
+    }
     node.configure(settings, parent, shadow ?? parent?.shadow);
     for (const child of node.children) this.apply(child, child.settings);
   }

@@ -63,7 +63,7 @@ export class Fleet {
     const refresh = (): void => void this.sync.refresh().catch(() => {});
     const report = (): string => encodeReport(this.ownStatus());
     this.reporter = new Reporter(tree);
-    tree.overlay = this.live = new LiveOverrides(tree);
+    tree.overlay = this.live = new LiveOverrides(tree, () => this.sync.time);
     this.connection =
       store?.join({ id: this.processId, onChange: refresh, report }) ?? new MemoryFleetStore();
     this.sync = new StateSync(this.connection, {
@@ -172,7 +172,7 @@ export class Fleet {
       const entries = state.live('override', time);
       this.applied = state;
       this.nextExpiry = Math.min(...entries.map(({ expiresAt = Infinity }) => expiresAt));
-      this.live.update(entries, time);
+      this.live.update(entries);
       this.pauses?.follow();
     }
     clearTimeout(this.expiryTimer);

@@ -5,6 +5,7 @@ import { withTenants } from '../config/overrides.js';
 import { parseOptions } from '../config/schema.js';
 import { partitionLimits, type PartitionLimitSettings, type Settings } from '../config/settings.js';
 import type { SkippedOverride } from '../model/fleet.js';
+import type { CompartmentChanges } from '../model/options.js';
 import { describeOptions } from '../stats/change-record.js';
 import type { Entry } from './fleet-state.js';
 
@@ -23,9 +24,12 @@ export class LiveOverrides implements Overlay {
   private wanted = new Map<string, Entry[]>();
   private readonly outcomes = new Map<string, Outcomes>();
   private readonly parsedLimits = new WeakMap<Entry, PartitionLimitSettings>();
-  private time = 0;
 
-  constructor(private readonly tree: CompartmentTree) {}
+  constructor(
+    private readonly tree: CompartmentTree,
+    /** The store's clock. */
+    private readonly time: () => number,
+  ) {}
 
   get skipped(): SkippedOverride[] {
     return [...this.outcomes.values()]
@@ -35,10 +39,9 @@ export class LiveOverrides implements Overlay {
       );
   }
 
-  /** `entries` are all that are in force at `time`. */
-  update(entries: Entry[], time: number): void {
+  /** `entries` are all that are in force. */
+  update(entries: Entry[]): void {
     const before = this.wanted;
-    this.time = time;
     this.wanted = new Map();
     for (const entry of entries) {
       const list = this.wanted.get(entry.compartment) ?? [];
@@ -63,6 +66,21 @@ export class LiveOverrides implements Overlay {
       else tenants.set(partition, this.tenantLimitsOf(entry));
     });
     return withTenants(settings, tenants);
+  }
+
+  optionsOf(name: string): CompartmentChanges | undefined {
+    return this.inForce(name, undefined)?.options as CompartmentChanges | undefined;
+  }
+
+  msUntilExpiry(name: string, partition: string | undefined): number {
+    if (!this.outcomes.has(name)) return Infinity;
+    const endOf = (key?: string): number => this.inForce(name, key)?.expiresAt ?? Infinity;
+    return Math.max(1, Math.min(endOf(), endOf(partition)) - this.time());
+  }
+
+  private inForce(name: string, partition: string | undefined): Entry | undefined {
+    const outcome = this.outcomes.get(name)?.get(partition);
+    return outcome?.reason === undefined ? outcome?.entry : undefined;
   }
 
   private tenantLimitsOf(entry: Entry): PartitionLimitSettings {
@@ -117,7 +135,7 @@ export class LiveOverrides implements Overlay {
       record.writeAlways(compartment, `has an ${override}, ${end}: ${describeOptions(options)}`);
       observers.announce({ ...event, options: structuredClone(options as object), note, expiresAt });
     } else if (before!.reason === undefined) {
-      const how = (expiresAt ?? Infinity) <= this.time ? 'expired' : 'was cleared';
+      const how = (expiresAt ?? Infinity) <= this.time() ? 'expired' : 'was cleared';
       record.writeAlways(compartment, `no longer has its ${override}, which ${how}.`);
       observers.announce(event);
     }

@@ -5,6 +5,7 @@ import { LIMIT_KINDS } from './kinds.js';
 import type { Block, Limit, LimitHost, LimitKind } from './limit.js';
 import { RequestShare } from './request-share.js';
 import { ParentSlots, Slots } from './slots.js';
+import { tenantTables } from './tenant-table.js';
 
 const FORCED_KIND = -2;
 const SLOTS_KIND = -1;
@@ -39,6 +40,7 @@ export class CompartmentLimits {
   forced: Limit | undefined;
   /** The same limits without overrides, or undefined while there is none. */
   withoutOverrides: () => CompartmentLimits | undefined = () => undefined;
+  msUntilOverrideEnds: (call: Call) => number = () => Infinity;
   isFailure: Settings['isFailure'];
   /** What any of `checks` does, so that calls skip what none does. */
   uses = { tenants: false, outcomes: false, cost: false, remote: false, pause: false };
@@ -131,7 +133,7 @@ export class CompartmentLimits {
   /** For a call that can never fit as things stand: `TOO_LARGE`, or the limit that an override has made too small. */
   sizeBlockOf(call: Call): Block | undefined {
     if (!this.canNeverFit(call)) return undefined;
-    if (this.withoutOverrides()?.canNeverFit(call) ?? true) return TOO_LARGE;
+    if (this.withoutOverrides()?.canNeverFit(this.withPlan(call)) ?? true) return TOO_LARGE;
     const limits = this.checks.filter((check) => applies(check, call)).map(({ limit }) => limit);
     const slots = limits.find((limit) => call.weight > (limit.maxWeight?.(call) ?? Infinity));
     // Only the store checks a cluster limit.
@@ -143,7 +145,9 @@ export class CompartmentLimits {
   /** A limit that time alone will not lift within `ms`. */
   blockOutlasting(ms: number, call: Call): Block | undefined {
     return this.checks
-      .find((check) => applies(check, call) && (check.limit.msUntilRoom?.(call) ?? 0) > ms)
+      .find(
+        (check) => applies(check, call) && cutToOverride(check, call, check.limit.msUntilRoom?.(call)) > ms,
+      )
       ?.limit.check(call);
   }
 
@@ -151,7 +155,8 @@ export class CompartmentLimits {
     if (reason === 'too-large') return 0;
     let known = 0;
     for (const check of this.checks)
-      if (applies(check, call)) known = Math.max(known, check.limit.retryAfterMs?.(call) ?? 0);
+      if (applies(check, call))
+        known = Math.max(known, cutToOverride(check, call, check.limit.retryAfterMs?.(call)));
     return Math.ceil(isTimed && known > 0 ? known : Math.max(known, DEFAULT_RETRY_AFTER_MS));
   }
 
@@ -162,6 +167,12 @@ export class CompartmentLimits {
       if (share !== undefined && share !== 'open') return share;
     }
     return 'open';
+  }
+
+  /** The call with the plan that its tenant last named, which the limits without overrides do not remember. */
+  private withPlan(call: Call): Call {
+    const plans = this.checks.map(({ owner }) => tenantTables.get(owner.host)?.get(call.partition)?.plan);
+    return { ...call, plan: call.plan ?? plans.find((plan) => plan !== undefined) };
   }
 
   private lowest(call: Call, read: (limit: Limit) => number | undefined): number {
@@ -225,6 +236,11 @@ export class CompartmentLimits {
 /** The call as this limit should see it. */
 export function asChecked({ limit, owner, kind }: Check, call: Call): Call {
   return isBacklog(call) ? owner.requestShare.withClaim(kind, limit, call) : call;
+}
+
+/** A quota's time until it has room holds only until an override ends, since that may lift it. */
+function cutToOverride({ limit, owner }: Check, call: Call, ms = 0): number {
+  return ms > 0 && limit.maxCost ? Math.min(ms, owner.msUntilOverrideEnds(call)) : ms;
 }
 
 function ask(check: Check, call: Call): Block | undefined {

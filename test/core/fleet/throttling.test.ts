@@ -82,3 +82,53 @@ it("keeps map's heavy item, and judges by a later resize", async () => {
   await advance(1000);
   expect((await result).value).toBe('ran');
 });
+
+it('judges the size of a call by the plan that its tenant last named', async () => {
+  const partitions = { maxConcurrentCalls: 2, plans: { pro: { maxConcurrentCalls: 10 } } };
+  const { registry, api } = family({ api: { partitions } });
+  await api.execute(() => {}, { partition: 'acme', plan: 'pro' });
+  await registry.fleet.override('api', { maxConcurrentCalls: 1 }, { partition: 'acme' });
+  const calls = [5, 11].map((weight) => hold(api, { partition: 'acme', weight }));
+  await settle();
+  expect(calls.map(({ state }) => state)).toEqual(['partition-full', 'too-large']);
+});
+
+describe.each([
+  { name: 'api', partition: undefined },
+  { name: 'all', partition: undefined },
+  { name: 'api', partition: 'acme' },
+])('a quota that an override sets on $name for $partition', ({ name, partition }) => {
+  async function spend(ttl: number) {
+    const { registry, api } = family({ all: {}, api: { parent: 'all', maxWaitDuration: '5s' } });
+    await registry.fleet.override(name, { quota: { tokens: 3, per: '3h' } }, { partition, ttl });
+    await registry.fleet.override(name, small, { partition: 'other', ttl: 10 });
+    await api.execute(() => {}, { partition: 'acme', cost: 3 });
+    const call = hold(api, { partition: 'acme' });
+    await settle();
+    return call;
+  }
+
+  it('tells a caller to come back when the override ends, if that is sooner', async () => {
+    expect((await spend(60_000)).error.retryAfterMs).toBeCloseTo(60_000, -1);
+    expect((await spend(7_200_000)).error.retryAfterMs).toBeCloseTo(3_600_000, -1);
+  });
+
+  it('lets a call wait for the end of the override', async () => {
+    const call = await spend(2000);
+    await advance(2000);
+    expect(call.state).toBe('running');
+  });
+});
+
+it('stops a compartment whatever is reserved in it', async () => {
+  const { registry, all, api } = family({
+    all: { reservedForCritical: 2, adaptive: true },
+    api: { parent: 'all', reservedCalls: 3 },
+  });
+  await registry.fleet.override('all', { maxConcurrentCalls: 0 });
+  const calls = [hold(api), hold(all, { priority: 'critical' })];
+  await settle();
+  expect(calls.map(({ state }) => state)).toEqual(['parent-full', 'full']);
+  await registry.fleet.clear('all');
+  expect(hold(api).state).toBe('running');
+});
