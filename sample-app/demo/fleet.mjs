@@ -84,8 +84,8 @@ await step('1. A calm day: one tenant asks the assistant 10 times a second.');
 offer('quiet', 10);
 await measure();
 
-await step("2. Another tenant's script asks 150 times a second. The quota holds, but that tenant spends it.");
-offer('noisy', 150);
+await step("2. Another tenant's script asks 100 times a second. The quota holds, but that tenant spends it.");
+offer('noisy', 100);
 await measure();
 const { processes, compartments } = await admin('/fleet');
 const [heaviest] = compartments.model.topPartitions;
