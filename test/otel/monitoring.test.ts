@@ -9,7 +9,7 @@ import { BulkheadMetrics } from 'nestjs-bulkhead/otel';
 import { registerBulkheadMetrics } from 'nestjs-bulkhead/prometheus';
 import { Registry } from 'prom-client';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
-import { parse, stringify } from 'yaml';
+import { parse, parseAllDocuments, stringify } from 'yaml';
 import { deferred } from '../support/async.js';
 import { floodWithCpu } from '../support/cpu.js';
 import { eventually } from '../support/nest.js';
@@ -107,17 +107,33 @@ describe('the shipped monitoring files', () => {
 
   it('are backed by a manual that lists every metric', async () => {
     const families = (await (await exercise()).text()).match(/^# TYPE \w+/gm)!.join();
-    const tableRows = doc('reference/monitoring.md')
-      .match(/^\| `bulkhead_[^|]+/gm)!
-      .join();
-    expect(namesIn(tableRows)).toEqual(namesIn(families));
+    expect(namesIn(doc('reference/monitoring.md'))).toEqual(namesIn(families));
   });
 });
 
-it("the manual's pod pauses before SIGTERM, and leaves time for the default shutdownTimeout", () => {
-  const pod = parse(/```yaml\n(.*?)```/s.exec(doc('routing/kubernetes.md'))![1]!).spec;
-  const { seconds } = pod.containers[0].lifecycle.preStop.sleep;
-  expect(pod.terminationGracePeriodSeconds).toBeGreaterThan(seconds + 10);
+describe('the Kubernetes manifests of the manual', () => {
+  const manifests = [...doc('routing/kubernetes.md').matchAll(/```yaml\n(.*?)```/gs)].flatMap(([, text]) =>
+    parseAllDocuments(text!).map((document) => document.toJS()),
+  );
+  const specsOf = (kind: string) => manifests.filter((one) => one.kind === kind).map(({ spec }) => spec);
+  const pod = specsOf('Deployment')[0].template.spec;
+
+  it("let Prometheus reach the documented exporter's port", () => {
+    const port = Number(/PrometheusExporter\({ port: (\d+)/.exec(doc('reference/monitoring.md'))![1]);
+    const name = pod.containers[0].ports.find(({ containerPort }) => containerPort === port)?.name;
+    expect(specsOf('NetworkPolicy')[0].ingress.flatMap(({ ports }) => ports)).toContainEqual({ port: name });
+  });
+
+  it('pause before SIGTERM, and leave time for the default shutdownTimeout', () => {
+    const { seconds } = pod.containers[0].lifecycle.preStop.sleep;
+    expect(pod.terminationGracePeriodSeconds).toBeGreaterThan(seconds + 10);
+  });
+
+  it('keep the name of a pod that is not ready', () => {
+    expect(specsOf('Service').filter(({ clusterIP }) => clusterIP === 'None')).toMatchObject([
+      { publishNotReadyAddresses: true },
+    ]);
+  });
 });
 
 describe.skipIf(!available('promtool'))('promtool', () => {
