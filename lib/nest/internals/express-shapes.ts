@@ -13,7 +13,7 @@ type Properties = Record<string | symbol, unknown>;
 export function declareExpressProperties(server: EventEmitter, moduleRef: ModuleRef): void {
   if (moduleRef.get(HttpAdapterHost, { strict: false }).httpAdapter.getType() !== 'express') return;
   let routerKeys: symbol[] | undefined;
-  server.prependListener('request', (request: Properties, response: Properties & ServerResponse) => {
+  server.prependListener('request', (request: Properties, response: ServerResponse & { locals?: unknown }) => {
     request.next ??= undefined;
     request.baseUrl ??= undefined;
     request.originalUrl ??= undefined;
@@ -37,6 +37,6 @@ export function declareExpressProperties(server: EventEmitter, moduleRef: Module
 const routerKeysOf = (request: object): symbol[] =>
   Object.getOwnPropertySymbols(request).filter(({ description }) => description?.startsWith('router.'));
 
-function inheritedWriteHead(this: ServerResponse, ...args: unknown[]): ServerResponse {
+function inheritedWriteHead<T>(this: T, ...args: unknown[]): T {
   return Object.getPrototypeOf(this).writeHead.apply(this, args);
 }
