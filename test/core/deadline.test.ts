@@ -278,6 +278,16 @@ describe('runAs', () => {
     ]);
   });
 
+  test('covers the body of a generator, and not its reader', async () => {
+    const { registry, c } = family({ c: {} });
+    const seen: unknown[] = [];
+    const tenants = registry.runAs({ partition: 'a' }, async function* () {
+      for (const _ of [1, 2]) yield (await tenantIn(c))[0];
+    });
+    for await (const tenant of tenants) seen.push(tenant, (await tenantIn(c))[0]);
+    expect(seen).toEqual(['a', undefined, 'a', undefined]);
+  });
+
   test('has a deadline for as long as its work, or a generator that it returns, goes on', async () => {
     const { registry, c } = family({ c: {} });
     const later = deferred();

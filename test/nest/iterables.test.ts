@@ -1,4 +1,5 @@
-import { Readable } from 'node:stream';
+import { Readable, Writable } from 'node:stream';
+import { pipeline } from 'node:stream/promises';
 import { Injectable } from '@nestjs/common';
 import fc from 'fast-check';
 import { Bulkhead, BulkheadRegistry, BulkheadSignal, type BulkheadOptions } from 'nestjs-bulkhead';
@@ -104,6 +105,18 @@ describe('an async * method', () => {
     await running.return(undefined);
     expect(await Promise.all(reads)).toMatchObject([{ done: true }, { done: true }]);
     expect(status()).toMatchObject({ active: 0, circuit: 'closed', totals: { admitted: 1, cancelled: 1 } });
+  });
+
+  test('leaves the queue when the Node stream that reads it is destroyed', async () => {
+    const { model, status } = await start({ maxWaitDuration: '1m' });
+    await model.generate().next();
+    const stream = Readable.from(model.generate()).on('error', () => {});
+    stream.resume();
+    await settle();
+    expect(status().queued).toBe(1);
+    stream.destroy(new Error('The client has left.'));
+    await settle();
+    expect(status()).toMatchObject({ queued: 0, totals: { admitted: 1, cancelled: 1 } });
   });
 
   test.each<[unknown, () => unknown]>([
@@ -225,6 +238,15 @@ describe.each<[string, (model: any, body: any) => any]>([
     expect(status()).toMatchObject({ active: 0, circuit: 'open' });
   });
 
+  test('is freed by an error that its reader throws in, which is no failure', async () => {
+    const { model, status } = await start({ circuitBreaker: { minimumNumberOfCalls: 1 } });
+    const stream = Readable.from(await call(model, count));
+    const leaving = new Writable({ write: () => void leaving.destroy(), objectMode: true, highWaterMark: 1 });
+    await expect(pipeline(stream, leaving)).rejects.toThrow('Premature close');
+    await settle();
+    expect(status()).toMatchObject({ active: 0, circuit: 'closed' });
+  });
+
   test('is kept while a reader waits, and freed once it lies unread for 30 s, with nothing lost', async () => {
     const { model, active } = await start();
     const slow = deferred();
@@ -296,8 +318,22 @@ describe('a promise of an iterable', () => {
     expect([(await model.promise(() => strict)) === strict, active()]).toEqual([true, 0]);
   });
 
-  test.each(['hasNextPage', 'toArray'])(
-    'that is a page or a cursor, with %s, holds no slot',
+  test.each([
+    ['its own iterator', () => count()],
+    ['an iterable', () => new Reply(count)],
+  ])('that calls share, and is %s, gains no wrapper with each of them', async (_name, create) => {
+    const { model } = await start({ maxConcurrentCalls: 2 });
+    const shared = create();
+    const methodsAfterUse = async () => {
+      await Promise.all([model.promise(() => shared), model.promise(() => shared)]);
+      await read(shared);
+      return [shared[Symbol.asyncIterator], Reflect.get(shared, 'next')];
+    };
+    expect(await methodsAfterUse()).toEqual(await methodsAfterUse());
+  });
+
+  test.each(['hasNextPage', 'toArray', Symbol.iterator])(
+    'that is a page, a cursor or a set of rows, with %s, holds no slot',
     async (method) => {
       const { model, active } = await start();
       await model.promise(() => Object.assign(new Reply(count), { [method]() {} }));

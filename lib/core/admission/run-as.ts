@@ -1,8 +1,10 @@
+import { types } from 'node:util';
 import { checkCallOptions, toPartitionKey } from '../config/call-options.js';
 import { PRIORITIES } from '../model/call.js';
 import type { RunAsOptions } from '../model/options.js';
 import { isAsyncIterable } from '../util/async-iterable.js';
-import { contextOf, currentContext } from './call-context.js';
+import { replaceMethods, STEPS } from '../util/watch-calls.js';
+import { contextOf, currentContext, runInContext } from './call-context.js';
 import { Deadline } from './deadline.js';
 import { followInContext } from './follow-in-context.js';
 
@@ -20,5 +22,7 @@ export function runAs<T>(options: RunAsOptions, work: () => T): T {
   let result: T | undefined;
   // A generator makes its calls later, as it is read.
   const end = (): void => (isAsyncIterable(result) ? undefined : call.deadline?.end());
-  return followInContext(context, () => (result = work()), end) as T;
+  const answer = followInContext(context, () => (result = work()), end) as T;
+  if (types.isGeneratorObject(answer)) replaceMethods(answer, STEPS, (step) => runInContext(context, step));
+  return answer;
 }

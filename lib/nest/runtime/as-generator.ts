@@ -9,7 +9,7 @@ import { holdIterable } from './hold-iterable.js';
 import type { Invocation } from './invocation.js';
 import type { Permits } from './permits.js';
 import { runAndSettle } from './run-and-settle.js';
-import { replaceMethods, STEPS, watchCalls } from './watch-calls.js';
+import { replaceMethods, STEPS } from '../../core/util/watch-calls.js';
 
 type Generator = AsyncGenerator<unknown, unknown, unknown>;
 
@@ -18,9 +18,13 @@ export function asGenerator(invocation: Invocation): Generator {
   const context = currentContext();
   const reader = new Unsubscription();
   const generator = generate(invocation, reader);
-  // A generator takes `return()` only after a read that is under way, which may be waiting for a slot.
-  watchCalls(generator, ['return'], () => reader.abort());
-  if (context !== undefined) replaceMethods(generator, STEPS, (step) => runInContext(context, step));
+  let reads = 0;
+  replaceMethods(generator, STEPS, (step, name) => {
+    // A generator takes these only after a read that is under way, which may be waiting for a slot.
+    if (name === 'return' || (name === 'throw' && reads > 0)) reader.abort();
+    reads++;
+    return (runInContext(context ?? currentContext(), step) as Promise<unknown>).finally(() => reads--);
+  });
   return generator;
 }
 

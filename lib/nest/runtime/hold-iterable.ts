@@ -4,7 +4,7 @@ import { isAsyncIterable } from '../../core/util/async-iterable.js';
 import { isSubscribing } from '../jobs/request-fields.js';
 import { onceAbandoned } from './abandoned.js';
 import type { Permits } from './permits.js';
-import { replaceMethods, STEPS } from './watch-calls.js';
+import { replaceMethods, STEPS } from '../../core/util/watch-calls.js';
 
 /** An async iterable, with the members by which streams commonly show or cause their end. */
 interface Source extends AsyncIterable<unknown>, Partial<AsyncIterator<unknown>> {
@@ -19,8 +19,11 @@ interface Source extends AsyncIterable<unknown>, Partial<AsyncIterator<unknown>>
 
 type Step = IteratorResult<unknown>;
 
-/** Pages and cursors can be iterated too, but are mostly read in ways that do not show when the reader has finished. */
-const OTHER_WAYS_TO_READ = ['hasNextPage', 'byPage', 'toArray', 'pipe'];
+/** Pages, cursors and sets of rows are mostly read in ways that do not show when the reader has finished. */
+const OTHER_WAYS_TO_READ = ['hasNextPage', 'byPage', 'toArray', 'pipe', Symbol.iterator];
+
+/** Still wrapped by a hold that has ended. One that is returned again is shared, and would gain a wrapper each time. */
+const finished = new WeakSet<object>();
 
 const ignore = (): void => {};
 
@@ -34,7 +37,7 @@ export function iterableStreamIn(result: unknown): Source | undefined {
 
 /** A GraphQL subscription's feed of events is not work. */
 function isIterableStream(value: unknown): value is Source {
-  if (!isAsyncIterable(value) || !Object.isExtensible(value)) return false;
+  if (!isAsyncIterable(value) || !Object.isExtensible(value) || finished.has(value)) return false;
   // These show their end by themselves.
   if (value instanceof Stream || value instanceof ReadableStream) return false;
   if (controllerOf(value) !== undefined) return true;
@@ -75,12 +78,14 @@ class IterableHold {
 
   start(): void {
     const { source, permits, controller, cleanUps } = this;
+    const opener: unknown = Reflect.get(source, Symbol.asyncIterator);
     if (typeof source.next === 'function') this.watch(source as AsyncIterator<unknown>);
     // The `tee` of a request's stream may go past `Symbol.asyncIterator`, to the method behind it.
     const openers = controller ? [Symbol.asyncIterator, 'iterator'] : [Symbol.asyncIterator];
     cleanUps.push(
       replaceMethods(source, openers, (open) => this.watch(open() as AsyncIterator<unknown>)),
       replaceMethods(source, ['close'], (close) => (this.endIfIdle(), close())),
+      () => ('next' in source || source[Symbol.asyncIterator] !== opener) && finished.add(source),
     );
     if (typeof source.done === 'function' && typeof source.once === 'function') this.followEvents();
     const onAbort = (): void => this.endIfIdle();
@@ -115,13 +120,12 @@ class IterableHold {
     // A loop that is left early tells only an iterator that has it.
     if (iterator.return === undefined)
       Reflect.set(iterator, 'return', async (value: unknown) => ({ done: true, value }));
-    replaceMethods(iterator, STEPS, (step, name) =>
-      this.read(step as () => Promise<Step>, name === 'return'),
-    );
+    replaceMethods(iterator, STEPS, (step, name) => this.read(step as () => Promise<Step>, name));
     return iterator;
   }
 
-  private read(step: () => Promise<Step>, isReturn: boolean): Promise<Step> {
+  private read(step: () => Promise<Step>, name: PropertyKey): Promise<Step> {
+    const isReturn = name === 'return';
     if (this.timeout !== undefined && !isReturn) return Promise.reject(this.timeout);
     return new Promise((resolve, reject) => {
       const inPermits = async (): Promise<Step> => this.permits.around(step);
@@ -137,7 +141,9 @@ class IterableHold {
         },
         (error: unknown) => {
           this.reads.delete(reject);
-          this.fail(error);
+          // A Node stream that is destroyed throws its error in, as when a client leaves.
+          if (name === 'throw') this.end();
+          else this.fail(error);
           reject(error);
         },
       );

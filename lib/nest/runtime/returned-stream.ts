@@ -1,7 +1,7 @@
 import { finished, Stream, type Duplex } from 'node:stream';
 import { StreamableFile } from '@nestjs/common';
 import { onceAbandoned } from './abandoned.js';
-import { watchCalls } from './watch-calls.js';
+import { watchCalls } from '../../core/util/watch-calls.js';
 
 /** If a provider has returned an open stream, returns true, and calls `done` when it closes or lies unused. */
 export function continuesInStream(value: unknown, done: () => void): boolean {

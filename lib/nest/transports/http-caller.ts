@@ -7,7 +7,7 @@ import { discardResult } from '../../core/util/discard-result.js';
 import { HandlerContext } from '../handler-context.js';
 import type { Method } from '../reflection.js';
 import { afterOthersLeft, onceAbandoned } from '../runtime/abandoned.js';
-import { watchCalls } from '../runtime/watch-calls.js';
+import { watchCalls } from '../../core/util/watch-calls.js';
 import { markRefused, prepareForFallback, sendError, unmarkRefused } from './http-refusal.js';
 import {
   closeWhenReset,
