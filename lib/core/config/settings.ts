@@ -117,7 +117,6 @@ const BUILT_IN = {
   maxQueuedCalls: 1000,
   queueOrder: 'fifo',
   share: 1,
-  fairness: 'turns',
   reservedCalls: 0,
   reservedForCritical: 0,
   mode: 'enforce',

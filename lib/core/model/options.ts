@@ -67,7 +67,7 @@ export interface CompartmentOptions {
   queueOrder?: 'fifo' | 'adaptive';
   /** Its weight against its siblings, and when the event loop is overloaded: a number above 0. Default 1. */
   share?: Numeric;
-  /** What competing tenants and children get in proportion to `share`: starts, or slot time. Default `'turns'`. */
+  /** What competing tenants and children get in proportion to `share`: starts, or slot time. Default: the parent's, or `'turns'`. */
   fairness?: 'turns' | 'time';
   /** Pauses calls when the work meets a 429 or 503 with `Retry-After`. Default false. */
   obeyRetryAfter?: boolean | RetryAfterOptions;

@@ -36,7 +36,7 @@ export class Shares {
     const hadShare = before?.childrenWithShare.delete(this);
     this.own = share;
     this.parent = parent;
-    this.isByTime = fairness === 'time';
+    this.isByTime = fairness === undefined ? parent?.isByTime === true : fairness === 'time';
     this.countsTime = this.isByTime || parent?.countsTime === true;
     this.ofTenants = [...(tenants ? [tenants] : []), ...(parent?.ofTenants ?? [])];
     if (share !== 1) parent?.childrenWithShare.add(this);

@@ -6,6 +6,8 @@ import type { Competitor, Rotation } from './rotation.js';
 const DECAY = 255 / 256;
 /** The most that a flow keeps of what it is owed when its own limit makes it miss a turn, in typical calls. */
 const MAX_CREDIT_CALLS = 2;
+/** When nobody has waited for this long, no flow owes anything. */
+const FORGIVEN_AFTER_MS = 60_000;
 
 /** Waiters may come and go while no call starts, so idle accounts are also swept when there are this many. */
 const MAX_UNSWEPT = 1000;
@@ -40,6 +42,8 @@ export class SlotTime<Flow extends Competitor> implements Rotation<Flow> {
   /** Runs only while somebody waits: slots that nobody else wants are free of charge. */
   private clock = 0;
   private tickedAt = 0;
+  private waitedAt = 0;
+  private mostUsed = 0;
   private durations = 0;
   private squaredDurations = 0;
 
@@ -127,15 +131,15 @@ export class SlotTime<Flow extends Competitor> implements Rotation<Flow> {
 
   /** The account, up to date and not idle. */
   private open({ id, share }: Competitor): Account<Flow> {
-    const { level } = this;
     let account = this.accounts.get(id);
+    const isNew = account === undefined;
     if (account === undefined) {
       account = {
         id,
         flow: undefined,
         share,
         slots: 0,
-        used: level,
+        used: 0,
         countedAt: 0,
         hasBeenIdle: false,
         rank: 0,
@@ -146,6 +150,8 @@ export class SlotTime<Flow extends Competitor> implements Rotation<Flow> {
     }
     this.idle.remove(account);
     this.count(account);
+    const { level } = this;
+    if (isNew) account.used = level;
     if (share !== account.share) account.used = level + ((account.used - level) * account.share) / share;
     account.share = share;
     return account;
@@ -153,10 +159,15 @@ export class SlotTime<Flow extends Competitor> implements Rotation<Flow> {
 
   private count(account: Account<Flow>): void {
     const time = now();
-    if (this.waiting.size > 0) this.clock += time - this.tickedAt;
+    if (this.waiting.size > 0) {
+      this.clock += time - this.tickedAt;
+      this.waitedAt = time;
+    } else if (time - this.waitedAt > FORGIVEN_AFTER_MS)
+      this.floor = this.level = Math.max(this.level, this.mostUsed);
     this.tickedAt = time;
     account.used += (account.slots * (this.clock - account.countedAt)) / account.share;
     account.countedAt = this.clock;
+    this.mostUsed = Math.max(this.mostUsed, account.used);
   }
 
   /** Not at the moment when it goes idle: a child that its own limit held back rejoins just after its call ends. */

@@ -102,6 +102,27 @@ describe("fairness: 'time'", () => {
     expect(partsOver(10_000, client(a, {}, 500), client(b, {}, 10)).time).toEqual(near([0.5, 0.5], 0.04));
   });
 
+  test("of a parent also splits a child among its tenants, unless the child says 'turns'", () => {
+    const { child } = family({
+      top: { maxConcurrentCalls: 4, fairness: 'time' },
+      child: { ...WAITS, parent: 'top' },
+    });
+    const clients = [client(child, A, 200), client(child, B, 10)];
+    expect(partsOver(6000, ...clients).time).toEqual(near([0.5, 0.5], 0.04));
+    child.configure({ fairness: 'turns' });
+    expect(partsOver(8000, ...clients).starts).toEqual(near([0.5, 0.5]));
+  });
+
+  test('forgets what a tenant owes once nobody has waited for a minute', () => {
+    const c = byTime(4);
+    client(c, A, 600_000, 4).isStopped = true;
+    client(c, B, 100, 10).isStopped = true;
+    run(661_000);
+    const clients = [client(c, A, 100), client(c, B, 100)];
+    run(100);
+    expect(partsOver(2000, ...clients).time).toEqual(near([0.5, 0.5], 0.05));
+  });
+
   test('keeps what a tenant is owed while its own limit holds it', () => {
     const c = byTime(2, { partitions: { maxConcurrentCalls: 1 } });
     const clients = [client(c, A, 500), client(c, { partition: 'c' }, 430), client(c, B, 10)];
