@@ -24,6 +24,6 @@ export function answersOf(step: Step, verb: string, extraReasons: RejectionReaso
     const sent = fallbackStatus ?? status;
     return [{ status: sent, body: 'fallback', hasRetryAfter: sent >= 400 }];
   });
-  const canTimeOut = lineageOf(compartment).some(({ settings }) => settings.maxCallDuration);
+  const canTimeOut = lineageOf(compartment)[0]!.settings.maxCallDuration !== undefined;
   return canTimeOut ? [...answers, { status: 504, body: 'timeout', hasRetryAfter: false }] : answers;
 }

@@ -30,6 +30,7 @@ class Shop {
     return new Promise(() => {});
   }
   @Get('child') @Bulkhead({ parent: 'Shop.tenants' }) child() {}
+  @Get('untimed') @Bulkhead({ parent: 'Shop.slow' }) untimed() {}
   @Get('stacked') @Bulkhead({ name: 'outer', fallback }) @Bulkhead('Shop.tenants') stacked() {}
   @Get('cached') @Bulkhead({ fallback }) cached() {}
   @Get('stale') @Bulkhead({ fallback, fallbackStatus: 203 }) stale() {}
@@ -49,6 +50,7 @@ describe('statuses', () => {
       'get /tenants': '200,429,503',
       'get /slow': '200,503,504',
       'get /child': '200,429,503',
+      'get /untimed': '200,503',
       'get /stacked': '200,429,503',
       'get /cached': '200',
       'get /stale': '200,203',
