@@ -47,26 +47,34 @@ export class CountWindow implements SlidingWindow {
   }
 }
 
-/** Counts the calls that ended in each second. */
+interface Second extends Counts {
+  /** A whole number, which takes less memory. */
+  readonly startedAt: number;
+  next: Second | undefined;
+}
+
+/** Counts the calls that ended in each second. They are linked, since an array would cost each tenant more. */
 export class TimeWindow implements SlidingWindow {
   calls = 0;
   failed = 0;
   slow = 0;
-  private seconds: (Counts & { startedAt: number })[] = [];
+  private first: Second | undefined = undefined;
+  private last: Second | undefined = undefined;
 
   add(isFailed: boolean, isSlow: boolean): void {
-    const time = now();
-    const counts = { calls: 1, failed: Number(isFailed), slow: Number(isSlow), startedAt: time };
-    const last = this.seconds.at(-1);
-    if (last === undefined) this.seconds = [counts];
-    else if (time - last.startedAt < 1000) addCounts(last, counts, 1);
-    else this.seconds.push(counts);
+    const { first, last } = this;
+    const startedAt = Math.floor(now());
+    const counts = { calls: 1, failed: Number(isFailed), slow: Number(isSlow), startedAt, next: undefined };
+    if (first === undefined) this.first = this.last = counts;
+    else if (startedAt - last!.startedAt < 1000) addCounts(last!, counts, 1);
+    else this.last = last!.next = counts;
     addCounts(this, counts, 1);
   }
 
   slide(size: number): void {
     const oldest = now() - size * 1000;
-    while ((this.seconds[0]?.startedAt ?? Infinity) <= oldest) addCounts(this, this.seconds.shift()!, -1);
+    for (; this.first !== undefined && this.first.startedAt <= oldest; this.first = this.first.next)
+      addCounts(this, this.first, -1);
   }
 }
 
