@@ -143,6 +143,22 @@ describe('obeyRetryAfter', () => {
     expect(capped.status().pausedForMs).toBe(5000);
   });
 
+  test("gives the work's own error and frees the slot if the headers cannot be read", async () => {
+    const compartment = compartmentWith({ obeyRetryAfter: true });
+    const error = { status: 429, headers: Object.create(Headers.prototype) };
+    await expect(compartment.execute(() => Promise.reject(error))).rejects.toSatisfy((its) => its === error);
+    expect(compartment.status().active).toBe(0);
+  });
+
+  test('keeps half of the queue from a paused tenant', async () => {
+    const queue = { maxConcurrentCalls: 1, maxQueuedCalls: 4, maxWaitDuration: '5s' } as const;
+    const compartment = compartmentWith({ ...queue, obeyRetryAfter: { scope: 'partition' } });
+    await meet(compartment, answer('2'), { partition: 'a' });
+    const calls = ['a', 'a', 'a', 'a', 'b', 'b'].map((partition) => hold(compartment, { partition }));
+    const refused = 'partition-paused';
+    expect(await states(calls)).toEqual(['waiting', 'waiting', refused, refused, 'running', 'waiting']);
+  });
+
   test('pauses before the freed slot goes to a waiter', async () => {
     const compartment = compartmentWith({
       maxConcurrentCalls: 1,

@@ -56,6 +56,14 @@ test('keeps a call that hangs in view, through a crowd of others', async () => {
   expect(top(compartment)).toHaveLength(10);
 });
 
+test('keeps to 15 minutes while one long call is all that happens', async () => {
+  const compartment = compartmentWith();
+  visit(compartment, 'earlier');
+  hold(compartment, { partition: 'long' });
+  await advance(2 * 3600_000);
+  expect(top(compartment)).toEqual([{ partition: 'long', calls: 0, rejected: 0, slotMs: 15 * 60_000 }]);
+});
+
 test("a parent's figures include its children's", async () => {
   const { parent, a, b } = family({ parent: {}, a: { parent: 'parent' }, b: { parent: 'parent' } });
   for (const compartment of [a, b, b]) visit(compartment, 'acme');

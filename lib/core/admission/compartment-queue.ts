@@ -106,7 +106,7 @@ export class CompartmentQueue implements QueueHost<QueuedCall>, Dispatchable {
     for (const waiter of this.waitersOf(partition)) if (waiter.call.waiting !== 'job') waiter.refuse(block);
   }
 
-  private waitersOf(partition: string | undefined): QueuedCall[] {
+  waitersOf(partition: string | undefined): QueuedCall[] {
     return this.queuesOf(partition).flatMap(itemsOf);
   }
 

@@ -42,11 +42,25 @@ export function statusOf(node: CompartmentNode, options: StatusOptions = {}): Co
   return status;
 }
 
+/** Its limits are those of the nearest compartment on the way up that has `partitions`. */
 export function partitionStatusOf(node: CompartmentNode, partition: string): PartitionStatus {
   const status: PartitionStatus = { partition, active: 0, queued: 0 };
-  const { limits } = node.settings.mode === 'observe' ? (node.shadow?.node ?? node) : node;
-  for (const own of limits.own) own.reportTenant?.(partition, status);
-  return status;
+  const levels = node.lineage.map((level) =>
+    level.settings.mode === 'observe' ? level.shadow!.node : level,
+  );
+  const nearest = levels.find(({ queue }) => queue.tenants !== undefined);
+  for (const level of levels)
+    for (const own of level.limits.own)
+      if (level === nearest || own.isPause) own.reportTenant?.(partition, status);
+  if (nearest === levels[0]) return status;
+  return { ...status, active: slotsBelow(node, partition), queued: node.queue.waitersOf(partition).length };
+}
+
+function slotsBelow({ counters, children }: CompartmentNode, partition: string): number {
+  return [...children].reduce(
+    (sum, child) => sum + slotsBelow(child, partition),
+    counters.tenants.slotsOf(partition),
+  );
 }
 
 function usageBelow({ counters, children }: CompartmentNode): PartitionUsage[] {

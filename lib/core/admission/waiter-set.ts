@@ -104,7 +104,7 @@ export class WaiterSet {
     const { maxQueuedCalls } = this.owner;
     const free = maxQueuedCalls - this.deadlines.size;
     const isCrowding =
-      limits.uses.cost &&
+      (limits.uses.cost || limits.uses.pause) &&
       limits.checks.some((check) => applies(check, call) && check.limit.crowdsQueue?.(call, free));
     return isCrowding ? 'full' : limits.queueShare(call, maxQueuedCalls);
   }

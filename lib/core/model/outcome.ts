@@ -148,11 +148,15 @@ function isGrpcError(error: Fields): boolean {
 
 function headerIn(allHeaders: Fields[], name: string): string | undefined {
   for (const headers of allHeaders) {
-    const value: unknown =
-      typeof headers.get === 'function'
-        ? headers.get(name)
-        : Object.entries(headers).find(([key]) => key.toLowerCase() === name)?.[1];
-    if (typeof value === 'string' || typeof value === 'number') return String(value);
+    try {
+      const value: unknown =
+        typeof headers.get === 'function'
+          ? headers.get(name)
+          : Object.entries(headers).find(([key]) => key.toLowerCase() === name)?.[1];
+      if (typeof value === 'string' || typeof value === 'number') return String(value);
+    } catch {
+      // A copy of fetch's headers has their methods, without the private state that those need.
+    }
   }
   return undefined;
 }

@@ -56,16 +56,20 @@ export class TenantUsage {
     if (isRejected) entry.rejected++;
   }
 
+  slotsOf(partition: string): number {
+    return this.entries.get(partition)?.slots ?? 0;
+  }
+
   recent(): PartitionUsage[] {
     const time = now();
-    if (time - this.startedAt >= PERIOD_MS) this.beginPeriod(time);
+    while (time - this.startedAt >= PERIOD_MS) this.endPeriod(time);
     for (const entry of this.entries.values()) entry.accrue(time);
     const past = this.past.filter(({ lastUsedAt }) => time - lastUsedAt < WINDOW_MS);
     return [...past.flatMap(({ entries }) => entries), ...this.entries.values()];
   }
 
   private entryOf(partition: string, time: number): Entry {
-    if (time - this.startedAt >= PERIOD_MS) this.beginPeriod(time);
+    while (time - this.startedAt >= PERIOD_MS) this.endPeriod(time);
     this.lastUsedAt = time;
     let entry = this.entries.get(partition);
     if (entry === undefined) {
@@ -76,10 +80,13 @@ export class TenantUsage {
     return entry;
   }
 
-  private beginPeriod(time: number): void {
+  /** Running calls go on into the next minute, which may be over too. */
+  private endPeriod(time: number): void {
+    const endedAt = this.startedAt + PERIOD_MS;
     const running = [...this.entries.values()].filter(({ slots }) => slots > 0);
-    if (running.length > 0) this.lastUsedAt = time;
-    this.prune(time);
+    if (running.length > 0) this.lastUsedAt = endedAt;
+    this.prune(endedAt);
+    this.startedAt = running.length > 0 ? Math.max(endedAt, time - WINDOW_MS) : time;
     const entries = [...this.entries.values()].filter(isRanked);
     this.past = [...this.past, { entries, lastUsedAt: this.lastUsedAt }].filter(
       ({ entries, lastUsedAt }) => entries.length > 0 && time - lastUsedAt < WINDOW_MS,
@@ -87,10 +94,9 @@ export class TenantUsage {
     this.entries = new Map(
       running.map(({ partition, slots }) => [
         partition,
-        Object.assign(new Entry(partition, time), { slots }),
+        Object.assign(new Entry(partition, this.startedAt), { slots }),
       ]),
     );
-    this.startedAt = time;
   }
 
   /** Discounts every tenant by the same amount, which brings all but the heaviest to zero, and drops those. */

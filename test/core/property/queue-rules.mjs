@@ -85,10 +85,11 @@ function shareOfQueue(level, tenant, maxQueuedCalls) {
   return level.tenantLimit(tenant, 'maxQueuedCalls') ?? (slots === 0 ? 0 : byDefault);
 }
 
-/** A tenant whose waiters need more than its quota holds gets no more places than are still free. */
+/** A tenant that is paused, or whose waiters need more than its quota holds, gets no more places than are still free. */
 export function mayCrowdQueue({ path, tenant }, waiters) {
   const isWaiting = (level) => waiters.some((other) => other.tenant === tenant && other.path.includes(level));
-  return path.some((level) => level.tenants?.get(tenant).bucket && isWaiting(level));
+  const isHeld = (level) => level.tenants?.get(tenant).bucket || level.tenantPausedForMs(tenant) > 0;
+  return path.some((level) => isHeld(level) && isWaiting(level));
 }
 
 /** 'free', 'full', or the waiter that the call displaces. */

@@ -300,6 +300,30 @@ describe("a tenant's breaker", () => {
   });
 });
 
+describe('partitionStatus', () => {
+  const child = { parent: 'top', maxConcurrentCalls: 2, maxWaitDuration: '1s' } as const;
+  const PRO = { ...A, plan: 'pro' };
+
+  test('counts calls without partitions too', () => {
+    const { top, one } = family({ top: {}, one: child });
+    for (const call of [{ ...A, weight: 2 }, A, B]) hold(one, call);
+    hold(top, A);
+    expect([one, top].map((level) => level.partitionStatus('a'))).toEqual([
+      { ...A, active: 2, queued: 1 },
+      { ...A, active: 3, queued: 1 },
+    ]);
+  });
+
+  test("gives a child the limits and the tenant's pause of its parent", async () => {
+    const partitions = { plans: { pro: { maxConcurrentCalls: 3 } } };
+    const { top, one } = family({ top: { partitions, obeyRetryAfter: true }, one: child });
+    for (const level of [top, one]) hold(level, PRO);
+    await top.execute(() => new Response('', { status: 429, headers: { 'retry-after': '2' } }), A);
+    const limits = { maxConcurrentCalls: 3, share: 1, pausedForMs: 2000 };
+    expect(one.partitionStatus('a')).toEqual({ ...PRO, ...limits, active: 1, queued: 0 });
+  });
+});
+
 describe('maxRemembered', () => {
   const isOpen = (c: Compartment) => (key: string) => c.partitionStatus(key).circuit === 'open';
 

@@ -20,6 +20,8 @@ export class TenantPauses implements Limit {
   /** The one that was paused first comes first. */
   private readonly endsAt = new Map<string | undefined, number>();
   private sweepAbove = 0;
+  /** Of each tenant, those that take a place in the queue. */
+  private readonly waiters = new Map<string | undefined, number>();
 
   configure(): void {}
 
@@ -48,8 +50,20 @@ export class TenantPauses implements Limit {
     return this.remainingMs(partition);
   }
 
+  countWaiter({ partition, waiting }: Call, change: 1 | -1): void {
+    if (waiting !== 'bounded') return;
+    const count = (this.waiters.get(partition) ?? 0) + change;
+    if (count > 0) this.waiters.set(partition, count);
+    else this.waiters.delete(partition);
+  }
+
+  /** A paused tenant gets no more places than are still free. */
+  crowdsQueue({ partition }: Call, freePlaces: number): boolean {
+    return this.remainingMs(partition) > 0 && (this.waiters.get(partition) ?? 0) >= Math.max(1, freePlaces);
+  }
+
   reportTenant(key: string, status: PartitionStatus): void {
-    const ms = this.remainingMs(key);
+    const ms = Math.max(this.remainingMs(key), status.pausedForMs ?? 0);
     if (ms > 0) status.pausedForMs = Math.ceil(ms);
   }
 
