@@ -72,7 +72,10 @@ export class Controller {
   update(sample: LoopSample, maxDelay: number, accounts: readonly CpuAccount[] | undefined): void {
     const { endedAt, elapsedMs, delayMs, utilization } = sample;
     const { ms, samples } = this.overload;
-    const isOverloaded = Math.max(delayMs, sample.acceptingMs) > maxDelay && utilization > FULL_UTILIZATION;
+    // No pace shortens a delay in which the thread had no CPU.
+    const ownDelayMs = delayMs - sample.descheduledMs;
+    const isOverloaded =
+      Math.max(ownDelayMs, sample.acceptingMs) > maxDelay && utilization > FULL_UTILIZATION;
     this.overload = isOverloaded ? { ms: ms + elapsedMs, samples: samples + 1 } : { ms: 0, samples: 0 };
     if (accounts === undefined) return void (this.recent = { ms: 0, descheduledMs: 0 });
 

@@ -13,24 +13,27 @@ type Properties = Record<string | symbol, unknown>;
 export function declareExpressProperties(server: EventEmitter, moduleRef: ModuleRef): void {
   if (moduleRef.get(HttpAdapterHost, { strict: false }).httpAdapter.getType() !== 'express') return;
   let routerKeys: symbol[] | undefined;
-  server.prependListener('request', (request: Properties, response: ServerResponse & { locals?: unknown }) => {
-    request.next ??= undefined;
-    request.baseUrl ??= undefined;
-    request.originalUrl ??= undefined;
-    request._parsedUrl ??= undefined;
-    request.params ??= undefined;
-    request.route ??= undefined;
-    request.body ??= undefined;
-    response.locals ??= undefined;
-    // Node has these on the prototype until they are first assigned.
-    const { statusCode, statusMessage } = response;
-    response.statusCode = statusCode;
-    response.statusMessage = statusMessage;
-    if (!Object.hasOwn(response, 'writeHead')) response.writeHead = inheritedWriteHead;
+  server.prependListener(
+    'request',
+    (request: Properties, response: ServerResponse & { locals?: unknown }) => {
+      request.next ??= undefined;
+      request.baseUrl ??= undefined;
+      request.originalUrl ??= undefined;
+      request._parsedUrl ??= undefined;
+      request.params ??= undefined;
+      request.route ??= undefined;
+      request.body ??= undefined;
+      response.locals ??= undefined;
+      // Node has these on the prototype until they are first assigned.
+      const { statusCode, statusMessage } = response;
+      response.statusCode = statusCode;
+      response.statusMessage = statusMessage;
+      if (!Object.hasOwn(response, 'writeHead')) response.writeHead = inheritedWriteHead;
 
-    if (routerKeys === undefined) response.once('finish', () => (routerKeys = routerKeysOf(request)));
-    else for (const key of routerKeys) Object.defineProperty(request, key, UNSET);
-  });
+      if (routerKeys === undefined) response.once('finish', () => (routerKeys = routerKeysOf(request)));
+      else for (const key of routerKeys) Object.defineProperty(request, key, UNSET);
+    },
+  );
 }
 
 /** The router does not export them, so they are read from a request that it has handled. */

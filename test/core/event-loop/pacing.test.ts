@@ -171,6 +171,20 @@ describe('nothing is refused', () => {
     expect([traffic.refused, io.status().cpu!.msPerCall]).toEqual([{}, expect.closeTo(0.2, 1)]);
   });
 
+  test('for one call at a time, when timers are late only because the process waits for a CPU', async () => {
+    const { lone } = setUp({ lone: {} });
+    const work = () => (loop.burn(42), (loop.descheduledMs += 40));
+    const refused: unknown[] = [];
+    const next = () =>
+      void lone
+        .execute(work)
+        .catch((error) => refused.push(error))
+        .then(() => setImmediate(next));
+    next();
+    await loop.run(4000);
+    expect([refused.length, lone.status().cpu!.paced]).toEqual([0, false]);
+  });
+
   test('for an interval that a call once started', async () => {
     const { cheap } = setUp({});
     loop.every(50, () => loop.burn(45));
