@@ -14,8 +14,8 @@ test.skipIf(!available('redis'))(
       );
     const [, flooded, throttled, replaced, undone] = stepsOf('quiet');
     expect(stdout).toContain("Over 3 replicas, the heaviest tenant is 'noisy'");
-    expect(throttled.refused + replaced.refused, stdout).toBeLessThan(flooded.refused + undone.refused);
-    expect(stepsOf('noisy')[3].served, stdout).toBeLessThan(stepsOf('noisy')[4].served);
+    expect(throttled.refused + replaced.refused).toBeLessThan(flooded.refused + undone.refused);
+    expect(stepsOf('noisy')[3].served).toBeLessThan(stepsOf('noisy')[4].served);
     expect(stdout.split('What the first replica logged')[1].match(/override/gi)).toHaveLength(2);
   },
 );

@@ -73,7 +73,7 @@ describe('the sample app', { timeout: 60_000 }, () => {
     const { url, ask, compartments } = await openShop();
     const burst = async (headers) => {
       const answers = await Promise.all(Array.from({ length: 6 }, () => ask('GET /assistant', { headers })));
-      return answers.map(({ body }) => body.reason ?? body).sort();
+      return answers.map(({ body }) => String(body.reason ?? body)).sort();
     };
     const answer = 'Try the green tea.';
     expect(await burst({ 'x-tenant': 'big', 'x-plan': 'pro' })).toEqual(Array(6).fill(answer));

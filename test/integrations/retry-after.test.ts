@@ -21,7 +21,7 @@ beforeAll(async () => {
   await once(server.listen(0, '127.0.0.1'), 'listening');
   url = `http://127.0.0.1:${server.address().port}`;
 });
-afterAll(() => void server.close().closeAllConnections());
+afterAll(() => server.close().closeAllConnections());
 
 const sdk = () => ({ baseURL: url, apiKey: 'test', maxRetries: 0 });
 const prompt = { model: 'model', max_tokens: 1, messages: [] };

@@ -19,7 +19,10 @@ export class Changes {
     const ms = this.random.pick([0, 20, 20, 300]);
     this.trace?.(`pause ${level.name} ${ms}`);
     const compartment = this.registry.get(level.name);
-    for (const target of [level, compartment]) ms === 0 ? target.resume() : target.pause(ms);
+    for (const target of [level, compartment]) {
+      if (ms === 0) target.resume();
+      else target.pause(ms);
+    }
   }
 
   configure(level) {
