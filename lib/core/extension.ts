@@ -127,6 +127,7 @@ export function hasOwnLimit({ tree, name }: Compartment): boolean {
   const given = {
     maxConcurrentCalls: options.maxConcurrentCalls ?? tree.defaults.maxConcurrentCalls,
     ...changes,
+    ...tree.overlay?.optionsOf(name),
   };
-  return given.maxConcurrentCalls !== undefined;
+  return given.maxConcurrentCalls != null;
 }

@@ -32,6 +32,21 @@ describe('the number of threads', () => {
     expect([seen.started(), seen.peak(), threads.started()]).toEqual([25, cores, cores]);
   });
 
+  it('follows an override past the cores where no limit is set', async () => {
+    const threads = watchThreads();
+    const { pool, registry } = setUp({ maxConcurrentCalls: undefined });
+    const cores = Math.min(25, availableParallelism());
+    await registry.fleet.override('reports', { maxConcurrentCalls: cores + 1 });
+    const seen = witness();
+    const calls = hold(pool, seen, cores + 1);
+    await until(() => seen.running() === cores + 1);
+    await registry.fleet.clear('reports');
+    seen.open();
+    await calls;
+    expect(seen.peak()).toBe(cores + 1);
+    await until(() => threads.alive() === cores);
+  });
+
   it('follows resize up, down and to 0', async () => {
     const threads = watchThreads();
     const { pool, compartment } = setUp({ maxWaitDuration: '1m' });
