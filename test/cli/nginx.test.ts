@@ -10,7 +10,9 @@ import { available, startNginx } from '../support/servers/index.mjs';
 import { command, file, named } from './support.js';
 
 const seed = 'a-very-secret-seed';
-const documented = /```nginx\nhttp \{(.*?)\}\n```/s.exec(readFileSync('docs/routing/proxies.md', 'utf8'))![1]!;
+const documented = /```nginx\nhttp \{(.*?)\}\n```/s.exec(
+  readFileSync('docs/routing/proxies.md', 'utf8'),
+)![1]!;
 
 describe.runIf(available('nginx'))("the generated file, in the docs' nginx block", () => {
   const awkward = [
