@@ -232,7 +232,10 @@ export function tenantHasSlots({ path, tenant, weight }) {
 function ownTokensNeeded({ tenant, rank, cost }, level) {
   const below = ({ waiters, children }) => [...waiters, ...children.flatMap(below)];
   return below(level)
-    .filter((other) => other.tenant === tenant && other.rank < rank && other.path.includes(level))
+    .filter(
+      (other) =>
+        other.tenant === tenant && other.rank < rank && other.path.includes(level) && !other.isAborted,
+    )
     .reduce((sum, other) => sum + other.cost, cost);
 }
 
