@@ -1,11 +1,11 @@
 import { Logger } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { Transport } from '@nestjs/microservices';
-import { FastifyAdapter } from '@nestjs/platform-fastify';
+import { FastifyAdapter, type NestFastifyApplication } from '@nestjs/platform-fastify';
 import { AppModule } from './app.module.js';
 import { config } from './config.js';
 
-const app = await NestFactory.create(AppModule, new FastifyAdapter());
+const app = await NestFactory.create<NestFastifyApplication>(AppModule, new FastifyAdapter());
 app.connectMicroservice({
   transport: Transport.TCP,
   options: { host: '127.0.0.1', port: config.messagePort },
@@ -13,5 +13,6 @@ app.connectMicroservice({
 app.enableShutdownHooks();
 await app.init();
 await app.startAllMicroservices();
-await app.listen(config.port, '127.0.0.1');
+// A flood brings new connections faster than Node accepts them, and past the default 511 the kernel drops them.
+await app.listen({ port: config.port, host: '127.0.0.1', backlog: 4096 });
 new Logger('Shop').log(`Listening on ${await app.getUrl()}, with bulkheads ${config.bulkheads}`);

@@ -72,8 +72,14 @@ describe('the sample app', { timeout: 60_000 }, () => {
   it("streams the model's answers within each plan, and frees the slot of a reader who leaves", async () => {
     const { url, ask, compartments } = await openShop();
     const burst = async (headers) => {
-      const answers = await Promise.all(Array.from({ length: 6 }, () => ask('GET /assistant', { headers })));
-      return answers.map(({ body }) => String(body.reason ?? body)).sort();
+      const read = async () => {
+        const lines = (await (await fetch(`${url}/assistant`, { headers })).text()).trim().split('\n');
+        return lines
+          .map((line) => JSON.parse(line))
+          .map(({ delta, reason }) => reason ?? delta.text)
+          .join('');
+      };
+      return (await Promise.all(Array.from({ length: 6 }, read))).sort();
     };
     const answer = 'Try the green tea.';
     expect(await burst({ 'x-tenant': 'big', 'x-plan': 'pro' })).toEqual(Array(6).fill(answer));

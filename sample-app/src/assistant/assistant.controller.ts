@@ -1,11 +1,7 @@
 import { Readable } from 'node:stream';
+import type { ReadableStream } from 'node:stream/web';
 import { Controller, DefaultValuePipe, Get, Query, StreamableFile } from '@nestjs/common';
-import { ModelService, type Answer } from './model.service.js';
-
-async function* wordsOf(answer: Answer): AsyncGenerator<string> {
-  for await (const event of answer)
-    if (event.type === 'content_block_delta' && event.delta.type === 'text_delta') yield event.delta.text;
-}
+import { ModelService } from './model.service.js';
 
 /** No bulkhead here: the model's takes the tenant and its plan from the request. */
 @Controller('assistant')
@@ -14,6 +10,8 @@ export class AssistantController {
 
   @Get()
   async ask(@Query('q', new DefaultValuePipe('Which tea?')) question: string): Promise<StreamableFile> {
-    return new StreamableFile(Readable.from(wordsOf(await this.model.ask(question))), { type: 'text/plain' });
+    const answer = await this.model.ask(question);
+    const events = Readable.fromWeb(answer.toReadableStream() as ReadableStream);
+    return new StreamableFile(events, { type: 'application/x-ndjson' });
   }
 }

@@ -1,10 +1,9 @@
 import Anthropic from '@anthropic-ai/sdk';
+import type { Stream } from '@anthropic-ai/sdk/streaming';
 import { Inject, Injectable } from '@nestjs/common';
 import { Bulkhead } from 'nestjs-bulkhead';
 import type { Dependencies } from '../upstream/stand-ins.js';
 import { DEPENDENCIES } from '../upstream/upstreams.module.js';
-
-export type Answer = AsyncIterable<Anthropic.RawMessageStreamEvent>;
 
 @Injectable()
 export class ModelService {
@@ -17,7 +16,7 @@ export class ModelService {
 
   /** The slot is held until the last word is read, or the reader leaves. */
   @Bulkhead('model')
-  ask(question: string): Promise<Answer> {
+  ask(question: string): Promise<Stream<Anthropic.RawMessageStreamEvent>> {
     const messages = [{ role: 'user' as const, content: question }];
     return this.client.messages.create({ model: 'stand-in', max_tokens: 100, messages, stream: true });
   }
