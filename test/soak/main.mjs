@@ -1,4 +1,5 @@
-// `npm run soak [seconds]`: the sample app at ten times its capacity, with everything going wrong at once.
+// `npm run soak [seconds] [slowdown]`: the sample app at ten times its capacity, with everything going wrong at once.
+// `slowdown` makes its dependencies that many times slower, and so lowers its capacity and the load.
 import { fork } from 'node:child_process';
 import { randomInt, randomUUID } from 'node:crypto';
 import { once } from 'node:events';
@@ -14,7 +15,7 @@ const CAPACITY_SECONDS = 15;
 const ORDER = { method: 'POST', body: { item: 'teapot' } };
 const NOISY = { headers: { 'x-tenant': 'noisy' } };
 
-const witness = fork(new URL('witness.mjs', import.meta.url));
+const witness = fork(new URL('witness.mjs', import.meta.url), [process.argv[3] ?? '1']);
 const [dependencies] = await once(witness, 'message');
 
 /** Tells the witness of new limits, and gives what it has seen so far. */
@@ -121,7 +122,7 @@ const traffic = {
   search: offer(50, '/search?q=tea'),
   answers: offer(40, '/assistant', () => ({
     ...onPro(`tenant-${randomInt(5000)}`),
-    leaveAfterMs: 50 + randomInt(1000),
+    leaveAfterMs: Math.random() < 0.1 ? randomInt(1, 200) : undefined,
   })),
   blocked: offer(2, '/assistant', () => onPro('blocked')),
   shipments: offer(5, '/orders/1/shipment', () => ({ method: 'POST' })),

@@ -7,11 +7,13 @@ const peaks = {};
 const passed = [];
 const calls = {};
 
-const dependencies = await startStandIns(HANG_MS, (route, running) => {
+function onLoad(route, running) {
   calls[route] = (calls[route] ?? 0) + 1;
   peaks[route] = Math.max(peaks[route] ?? 0, running);
   if (running > limits[route] && passed.length < 5) passed.push(`${route}: ${running} of ${limits[route]}`);
-});
+}
+
+const dependencies = await startStandIns(HANG_MS, onLoad, Number(process.argv[2]));
 
 process.on('message', (changedLimits) => {
   Object.assign(limits, changedLimits);

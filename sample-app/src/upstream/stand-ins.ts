@@ -27,10 +27,14 @@ interface Route {
 const ORDERS_KEPT = 10_000;
 const PRODUCTS = ['green tea', 'black tea', 'teapot', 'coffee beans', 'grinder'];
 
-/** `onLoad` hears how many requests a route is working on, each time that it takes one more. */
+/**
+ * `onLoad` hears how many requests a route is working on, each time that it takes one more. `slowdown` multiplies
+ * the time that an order or an invoice takes.
+ */
 export async function startStandIns(
   paymentLatencyMs: number,
   onLoad: (route: string, running: number) => void = () => {},
+  slowdown = 1,
 ): Promise<Dependencies> {
   const orders = new Map<string, object>([['1', { id: '1', item: 'teapot', quantity: 1, status: 'placed' }]]);
   let lastId = 1;
@@ -43,7 +47,7 @@ export async function startStandIns(
 
   const [orderStoreUrl, partnersUrl, billingUrl, modelUrl, warehouse, broken, throttled] = await Promise.all([
     serve(onLoad, {
-      'POST /orders': { latencyMs: 800, answer: saveOrder },
+      'POST /orders': { latencyMs: 800 * slowdown, answer: saveOrder },
       'GET /orders': { latencyMs: 10, answer: (_, id) => orders.get(id) },
     }),
     serve(onLoad, {
@@ -54,7 +58,10 @@ export async function startStandIns(
       },
     }),
     serve(onLoad, {
-      'GET /invoices': { latencyMs: 200, answer: (_, tenant) => [{ tenant, number: 1, cents: 4200 }] },
+      'GET /invoices': {
+        latencyMs: 200 * slowdown,
+        answer: (_, tenant) => [{ tenant, number: 1, cents: 4200 }],
+      },
       'GET /exports': { latencyMs: 50, answer: () => Readable.from(invoiceRows()) },
       'GET /backlog': { latencyMs: 10, answer: () => ({ unsentInvoices: 0 }) },
     }),
