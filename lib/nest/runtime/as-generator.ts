@@ -9,6 +9,7 @@ import { holdIterable } from './hold-iterable.js';
 import type { Invocation } from './invocation.js';
 import type { Permits } from './permits.js';
 import { runAndSettle } from './run-and-settle.js';
+import { followClient } from './stream-client.js';
 import { replaceMethods, STEPS } from '../../core/util/watch-calls.js';
 
 type Generator = AsyncGenerator<unknown, unknown, unknown>;
@@ -39,8 +40,8 @@ async function* generate(invocation: Invocation, reader: Unsubscription): Genera
   }
 }
 
-function hold(_invocation: Invocation, permits: Permits, generator: unknown): unknown {
-  holdIterable(permits, generator as Generator);
+function hold({ response }: Invocation, permits: Permits, generator: unknown): unknown {
+  holdIterable(permits, generator as Generator, followClient(response));
   return generator;
 }
 

@@ -20,6 +20,7 @@ import type { EarlyAdmissions } from './early-admissions.js';
 import { mayEmit } from './entry-points.js';
 import { Invocation, type JobCall } from './invocation.js';
 import type { Plan } from './plan.js';
+import { callForResponse } from './stream-client.js';
 
 /** One call of a method that has a plan. `caller` is undefined when no transport made it. */
 export function callPlanned(
@@ -103,7 +104,7 @@ function callUnguardedHandler(
   const context = currentContext();
   const result = caller.isEvent
     ? dropIfLate(caller, () => context?.deadline?.aborted === true, call)
-    : call();
+    : callForResponse(caller.raw, call);
   if (caller.group === undefined || !isThenable(result) || !isFieldResolver(method.wrapper)) return result;
   return Promise.resolve(result).catch((error: unknown) => {
     throw isBulkheadError(error) && !(host && filtersFields(host.moduleRef))

@@ -2,7 +2,7 @@ import type { Type } from '@nestjs/common';
 import { currentContext } from '../../core/extension.js';
 import { classDeclarations, guardedMethodsOf } from '../decorators/class-methods.js';
 import { watchEmitters } from '../internals/event-emitter.js';
-import { HEADERS_METADATA } from '../internals/metadata.js';
+import { HEADERS_METADATA, SSE_METADATA } from '../internals/metadata.js';
 import { runSagaCommandsAsJobs } from '../internals/sagas.js';
 import { jobKindsOf } from '../jobs/job-methods.js';
 import type { ModuleSettings } from '../options.js';
@@ -19,7 +19,8 @@ export const mayEmit = (type: Type): boolean => besideListeners.has(type);
 
 /**
  * The methods, by class, that are wrapped whether or not they are guarded, to give the calls inside them a context.
- * An application with no tenants, events, jobs or resolvers has none.
+ * An application with no tenants, events, jobs or resolvers has only its `@Sse()` routes, if it guards a provider:
+ * Nest answers those before they have their stream, so nothing else shows whose that is.
  */
 export function findEntryPoints(classes: Type[], settings: ModuleSettings): Map<Type, Set<string>> {
   const methods = [...new Set(classes)].flatMap((type) =>
@@ -35,7 +36,13 @@ export function findEntryPoints(classes: Type[], settings: ModuleSettings): Map<
     currentContext() !== undefined ||
     methods.some(({ method, kinds }) => kinds.length > 0 || formsGroups(method));
   const entryPoints = new Map<Type, Set<string>>();
-  for (const { type, key, method, kinds } of hasContexts ? methods : []) {
+  const guardsProvider = classes.some(
+    (type) => declarationsIn([type]).length > 0 && ![...methodsOf(type).values()].some(isHandler),
+  );
+  const eventStreams = methods.filter(
+    ({ method }) => guardsProvider && Reflect.hasMetadata(SSE_METADATA, method),
+  );
+  for (const { type, key, method, kinds } of hasContexts ? methods : eventStreams) {
     // GraphQL calls `__resolveType` with other arguments than a resolver's.
     if (kinds.length > 0 || (isHandler(method) && key !== '__resolveType'))
       entryPoints.set(type, (entryPoints.get(type) ?? new Set()).add(key));

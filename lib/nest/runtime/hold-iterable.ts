@@ -2,7 +2,7 @@ import { Stream } from 'node:stream';
 import { currentContext, runInContext } from '../../core/extension.js';
 import { isAsyncIterable } from '../../core/util/async-iterable.js';
 import { isSubscribing } from '../jobs/request-fields.js';
-import { onceAbandoned } from './abandoned.js';
+import { UnreadTimer } from './abandoned.js';
 import type { Permits } from './permits.js';
 import { replaceMethods, STEPS } from '../../core/util/watch-calls.js';
 
@@ -51,8 +51,8 @@ const controllerOf = ({ controller }: Source): AbortController | undefined =>
  * Holds the permits until `source` ends, throws, is returned or lies unread. It is watched in place, since a copy or
  * a proxy would not have its private members.
  */
-export function holdIterable(permits: Permits, source: Source): void {
-  new IterableHold(permits, source).start();
+export function holdIterable(permits: Permits, source: Source, hasClientLeft: () => boolean): void {
+  new IterableHold(permits, source, hasClientLeft).start();
 }
 
 class IterableHold {
@@ -61,7 +61,7 @@ class IterableHold {
   private readonly iterators = new Set<AsyncIterator<unknown>>();
   /** What rejects each read that has not settled. */
   private readonly reads = new Set<(error: unknown) => void>();
-  private readonly idle = onceAbandoned(() => (this.isBusy ? this.idle.refresh() : this.end()));
+  private readonly idle: UnreadTimer;
   private readonly cleanUps: (() => void)[] = [];
   private readsItself = false;
   private hasGivenValue = false;
@@ -72,7 +72,13 @@ class IterableHold {
   constructor(
     private readonly permits: Permits,
     private readonly source: Source,
+    hasClientLeft: () => boolean,
   ) {
+    this.idle = new UnreadTimer(
+      () => this.isBusy,
+      hasClientLeft,
+      () => this.end(),
+    );
     this.controller = controllerOf(source);
   }
 
@@ -188,7 +194,7 @@ class IterableHold {
 
   private stopWatching(): void {
     this.hasEnded = true;
-    clearTimeout(this.idle);
+    this.idle.stop();
     for (const cleanUp of this.cleanUps) cleanUp();
   }
 }

@@ -1,3 +1,4 @@
+import type { ServerResponse } from 'node:http';
 import type { ExecutionContext } from '@nestjs/common';
 import { contextOf, currentContext, followInContext, runInContext } from '../../core/extension.js';
 import { either, type Cancellation } from '../../core/util/cancellation.js';
@@ -10,6 +11,7 @@ import { classify } from './classify.js';
 import { callerContext, withStreamsInContext } from './contexts.js';
 import type { Permits } from './permits.js';
 import type { Plan } from './plan.js';
+import { callForResponse, runningResponse } from './stream-client.js';
 
 /** What a call of a listener, a processor or a scheduled method needs of its admission. */
 export interface JobCall {
@@ -22,6 +24,9 @@ export interface JobCall {
 
 /** One call of a guarded method. */
 export class Invocation {
+  /** That of the route which made the call, if it did so before its first `await`. */
+  readonly response: ServerResponse | undefined = runningResponse();
+
   constructor(
     readonly plan: Plan,
     private readonly instance: object,
@@ -45,9 +50,10 @@ export class Invocation {
     for (const index of plan.signalParameters) args[index] = permits.signal;
     this.caller?.onStart?.();
     this.job?.onMethodStart();
-    return permits.around(() =>
-      plan.method.original.apply(this.instance, this.caller ? withStreamsInContext(args) : args),
-    );
+    const call = (): unknown =>
+      plan.method.original.apply(this.instance, this.caller ? withStreamsInContext(args) : args);
+    const response = this.caller?.raw;
+    return permits.around(response === undefined ? call : () => callForResponse(response, call));
   }
 
   /** An event that is past its deadline has nobody to take an error. */

@@ -3,6 +3,7 @@ import { holdIterable, iterableStreamIn } from './hold-iterable.js';
 import type { Invocation } from './invocation.js';
 import type { Permits } from './permits.js';
 import { continuesInStream } from './returned-stream.js';
+import { followClient } from './stream-client.js';
 
 /** What becomes of the permits once the method has produced `value`. Returns what the caller gets. */
 type Settle = (invocation: Invocation, permits: Permits, value: unknown) => unknown;
@@ -28,18 +29,22 @@ export function runAndSettle(invocation: Invocation, permits: Permits, settle: S
 }
 
 /** Releases the permits, at once or when the response or stream in which the work goes on has ended. */
-export function settleValue({ caller, job }: Invocation, permits: Permits, value: unknown): unknown {
+export function settleValue(
+  { caller, job, response }: Invocation,
+  permits: Permits,
+  value: unknown,
+): unknown {
   // Nobody reads what a job returns.
   const iterable = caller === undefined && job === undefined ? iterableStreamIn(value) : undefined;
   if (iterable !== undefined) {
-    holdIterable(permits, iterable);
+    holdIterable(permits, iterable, followClient(response));
     return value;
   }
   permits.succeed(value);
   const release = (): void => permits.release();
   const continues =
     caller === undefined
-      ? continuesInStream(value, release)
+      ? continuesInStream(value, response, release)
       : caller.continuesIn?.(value, release, permits.hasTimeout);
   if (continues) permits.onTimeout((error) => caller?.onTimeout?.(true, error));
   else release();

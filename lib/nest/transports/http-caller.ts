@@ -41,7 +41,7 @@ const onSocketClose = sharedListener<EventEmitter>((socket, notify) => {
 
 /** One HTTP request. It listens to nothing until a call waits, streams or reads its signal. */
 export class HttpCaller implements Caller, Cancellation {
-  private readonly raw: ServerResponse;
+  readonly raw: ServerResponse;
   /** Once the work itself writes the response, the response's end no longer means that somebody else has answered. */
   private writtenByWork = false;
   /** A handler that answers by itself has not yet tried to. */

@@ -50,6 +50,10 @@ export function isDisconnected(raw: ServerResponse): boolean {
   return Boolean(Reflect.get(raw, 'destroyed') || (request && Reflect.get(request, 'socket')?.destroyed));
 }
 
+/** The client left before it had its answer, even if that was ended since. One that was sent gives up its socket. */
+export const hasHungUp = (raw: ServerResponse): boolean =>
+  http2StreamOf(raw)?.aborted ?? (hasEnded(raw) ? raw.socket?.destroyed === true : isDisconnected(raw));
+
 /** An HTTP/2 stream that is reset with NO_ERROR during a write never closes, so neither Nest nor a pipe learns of it. */
 export function closeWhenReset(raw: ServerResponse): void {
   const stream = http2StreamOf(raw);

@@ -1,3 +1,4 @@
+import type { ServerResponse } from 'node:http';
 import type { ExecutionContext, HttpException, Type } from '@nestjs/common';
 import type { ModuleRef } from '@nestjs/core';
 import type { CallGroup } from '../../core/extension.js';
@@ -24,6 +25,8 @@ export interface Caller {
   readonly isStream?: boolean;
   /** The connection has ended, whatever `cancellation` makes of that. */
   readonly hasLeft?: boolean;
+  /** Node's response, if it is an HTTP client. */
+  readonly raw?: ServerResponse;
   context(type: Type, handler: Method): ExecutionContext;
   /** The call has to wait for a slot. */
   onWait?(): void;
