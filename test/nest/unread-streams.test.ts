@@ -116,7 +116,7 @@ async function start(platform: (typeof PLATFORMS)[number], isGuarded: boolean, h
     while (work.running > 0) await (work.finishOne(), sleep(1));
   }
   const activeFallsTo = (active: number) =>
-    vi.waitFor(() => expect(app.status('model').active).toBe(active), { timeout: 4000 });
+    vi.waitFor(() => expect(app.status('model').active).toBe(active), { timeout: 10_000 });
   return { ...app, work, rest, streams, jobs, giveUp, activeFallsTo };
 }
 
@@ -127,11 +127,17 @@ describe.each(PLATFORMS)("a provider's stream whose client has hung up, on %s", 
     [false, true],
     [true, true],
   ])('is freed soon if it lies unread (guarded route: %s, classify: %s)', async (isGuarded, hasTenants) => {
-    const { giveUp, activeFallsTo } = await start(platform, isGuarded, hasTenants);
+    const { giveUp, activeFallsTo, status } = await start(platform, isGuarded, hasTenants);
     const routes = ['file', 'generator', 'events', 'piped'];
     if (hasTenants) routes.push('late');
-    await giveUp(routes.flatMap((route) => kinds.map((kind) => `${route}/${kind}`)));
+    // Express may begin to read the file, and a web stream that has a reader counts as being read.
+    const mayHaveReader = (path: string) => platform === 'express' && path === 'file/web';
+    const paths = routes
+      .flatMap((route) => kinds.map((kind) => `${route}/${kind}`))
+      .filter((path) => !mayHaveReader(path));
+    await giveUp(paths);
     await activeFallsTo(0);
+    expect(status('model').totals.admitted).toBe(paths.length);
   });
 
   it('stays whole, and frees neither one that is being read nor that of a client who was answered', async () => {

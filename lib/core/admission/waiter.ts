@@ -30,6 +30,12 @@ export function noteCancel(
 }
 
 /**
+ * The limit that an override has made too small for a waiter. Meanwhile it has no turn, and so holds back nobody. It is
+ * no field, since every waiter would pay for that.
+ */
+const keptOutBy = new WeakMap<Waiter, Block>();
+
+/**
  * A call that could not start at once. It is an `AsyncResource`, so that it starts in its caller's async context.
  * Its methods run within `scheduler.run`, unless they say otherwise.
  */
@@ -43,8 +49,6 @@ export class Waiter extends AsyncResource implements QueuedCall, InnerWaiter {
   private stopListening: (() => void) | undefined = undefined;
   /** What it came to wait for, or last asked a store for. */
   private lastBlock = FULL;
-  /** The limit that an override has made too small for it. Meanwhile it has no turn, and so holds back nobody. */
-  private keptOutBy: Block | undefined = undefined;
 
   constructor(
     readonly node: CompartmentNode,
@@ -107,7 +111,7 @@ export class Waiter extends AsyncResource implements QueuedCall, InnerWaiter {
     if (!this.hasDeadline) return;
     node.context.scheduler.run(() => {
       // Its tokens came in time, so it gets the store's answer. In a long queue every turn comes this late.
-      const isAskingForTokens = !this.tenantQueue && !this.keptOutBy && this.lastBlock.isTimed;
+      const isAskingForTokens = !this.tenantQueue && !keptOutBy.has(this) && this.lastBlock.isTimed;
       if (isAskingForTokens) return node.queue.remove(this);
       const waiting = this.tenantQueue && this.call.group?.waitingIn(node);
       if (waiting !== 'field') return this.refuse(undefined, time);
@@ -123,11 +127,12 @@ export class Waiter extends AsyncResource implements QueuedCall, InnerWaiter {
     const block = call.waiting === 'job' ? undefined : node.limits.sizeBlockOf(call);
     if (block === TOO_LARGE) return this.refuse(block);
     // One that is asking a store has taken its slots at its present weight.
-    if (tenantQueue === undefined && this.keptOutBy === undefined) return;
+    if (tenantQueue === undefined && !keptOutBy.has(this)) return;
     if (call.waiting === 'job') this.call = cutToFit(node, call);
     else if (block !== undefined) node.queue.setAside(this);
     else if (tenantQueue === undefined) node.queue.putBack(this);
-    this.keptOutBy = block;
+    if (block === undefined) keptOutBy.delete(this);
+    else keptOutBy.set(this, block);
   }
 
   refuse(given?: Block, time = now()): void {
@@ -154,7 +159,7 @@ export class Waiter extends AsyncResource implements QueuedCall, InnerWaiter {
 
   private get block(): Block {
     // Out of its tenant's queue, it is asking the store. In it, its tokens may have come in this very moment.
-    return this.keptOutBy ?? (this.tenantQueue && this.node.queue.blockOf(this.call)) ?? this.lastBlock;
+    return keptOutBy.get(this) ?? (this.tenantQueue && this.node.queue.blockOf(this.call)) ?? this.lastBlock;
   }
 
   private enqueue(inOrder: boolean): void {
