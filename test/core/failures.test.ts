@@ -12,7 +12,7 @@ import got from 'got';
 import { GraphQLError } from 'graphql';
 import * as undici from 'undici';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { httpStatusOf, isCausedByAbort, isFailedResponse } from '../../lib/core/model/outcome.js';
+import { httpStatusOf, isCausedByAbort, statusOfResponse } from '../../lib/core/model/outcome.js';
 import { attempt, compartmentWith } from './support.js';
 
 /** Answers with the status in the path, and never on `/hang`. */
@@ -80,7 +80,7 @@ describe.each(Object.entries(throwing))('an error of %s', (_, request) => {
 describe.each(Object.entries(returning))('with %s', (_, request) => {
   test('a returned response has failed only with a 5xx', async () => {
     const responses = await Promise.all([200, 404, 500].map((status) => request(urlOf(status))));
-    expect(responses.map(isFailedResponse)).toEqual([false, false, true]);
+    expect(responses.map((value) => statusOfResponse(value) >= 500)).toEqual([false, false, true]);
     const { status, header } = httpStatusOf(responses[2])!;
     expect([status, header('retry-after')]).toEqual([500, '7']);
   });
@@ -170,6 +170,6 @@ test('an ordinary result is no failed response', () => {
     { statusCode: 500, headers: {}, body: '' },
     { response: new Response(null, { status: 500 }) },
   ];
-  expect(results.map(isFailedResponse)).not.toContain(true);
+  expect(results.map((value) => statusOfResponse(value) >= 500)).not.toContain(true);
   expect(httpStatusOf(hostile)).toBeUndefined();
 });

@@ -84,8 +84,6 @@ export function statusOfResponse(value: unknown): number {
   }
 }
 
-export const isFailedResponse = (value: unknown): boolean => statusOfResponse(value) >= 500;
-
 /** The 4xx or 5xx of an error or a response, of any common client or transport. The outermost wins. Never throws. */
 export function httpStatusOf(value: unknown): HttpStatus | undefined {
   try {
