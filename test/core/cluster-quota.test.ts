@@ -131,6 +131,53 @@ describe.each(['quota', 'quotaPerPartition'])('waiting for cluster.%s', (option)
     expect(Object.keys(rest)).toEqual([reason]);
   });
 
+  describe('under a flood of calls that cannot wait', () => {
+    async function flooded(options: CompartmentOptions = {}) {
+      const parts = setUp({ cluster, ...options });
+      const permit = await parts.c.acquire({ cost: 1000 });
+      for (let i = 0; i < 100; i++) expect(await attempt(parts.c, { cost: 100 })).toBe(reason);
+      return { ...parts, permit };
+    }
+
+    it.each([0, 100])('refuses most without asking, with a wait of %d ms', async (maxWaitDuration) => {
+      const { c, store } = await flooded({ maxWaitDuration });
+      await advance(10);
+      await expect(c.execute(() => {}, { cost: 100 })).rejects.toMatchObject({ reason, retryAfterMs: 990 });
+      expect(store.asked).toBe(11);
+      expect(await attempt(c, { cost: 1 })).toBe('admitted');
+    });
+
+    it('sees its own refund and new numbers at once', async () => {
+      const { c, permit } = await flooded();
+      permit.setCost(900);
+      expect([await attempt(c, { cost: 100 }), await attempt(c, { cost: 100 })]).toEqual([
+        'admitted',
+        reason,
+      ]);
+      c.configure({ cluster: { [option]: { ...quota, tokens: 2000 } } });
+      expect(await attempt(c, { cost: 1000 })).toBe('admitted');
+    });
+
+    it("sees another process's refund within 20 ms, and then holds no timer", async () => {
+      const { c, store } = await flooded({ maxWaitDuration: 500 });
+      store.spend(option === 'quota' ? 'c' : 'c undefined', -1000);
+      const waiter = hold(c, { cost: 40 });
+      await advance(20);
+      expect([waiter.state, await attempt(c, { cost: 100 })]).toEqual(['running', 'admitted']);
+      expect(vi.getTimerCount()).toBe(0);
+    });
+
+    it('still spends the whole quota', async () => {
+      const { c, store } = await flooded({ maxConcurrentCalls: 1000 });
+      store.delayMs = 3;
+      const calls = [];
+      for (let ms = 0; ms < 500; ms++, await advance(1)) calls.push(...holdMany(4, c));
+      await advance(3);
+      expect((await tally(calls)).running).toBeOneOf([49, 50]);
+      expect(store.asked).toBeLessThan(calls.length / 2);
+    });
+  });
+
   it('lets a critical call pass a heavy waiter', async () => {
     const { c } = setUp({ cluster, maxWaitDuration: '10s' });
     const calls = [900, 800].map(holderOn(c));

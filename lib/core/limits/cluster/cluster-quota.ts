@@ -11,13 +11,16 @@ export const BLOCKS = {
   quotaPerPartition: PARTITION_QUOTA_EXHAUSTED,
 } satisfies Record<string, Block>;
 
+/** A bucket that fills sooner could overflow while an estimate refuses calls. */
+const SHORTEST_PERIOD_TO_ESTIMATE_MS = 1000;
+
 /** `cluster.quota` or `cluster.quotaPerPartition`, as the queue sees it. `ClusterLimit` asks the store for the tokens. */
 export class ClusterQuota implements Limit {
   readonly perTenant: boolean;
   readonly block: Block;
   quota: Quota | undefined;
   private hasQueueLimits = false;
-  /** A tenant has one only while its calls wait or ask. */
+  /** A tenant has one only while its calls wait or ask, and for a moment after a refusal. */
   private readonly estimates = new Map<string | undefined, QuotaEstimate>();
 
   constructor(
@@ -73,15 +76,18 @@ export class ClusterQuota implements Limit {
     this.use(call, (estimate) => estimate.countAsking(call, change));
   }
 
-  noteAnswer(request: LeaseRequest, { tokensLeft }: LeaseResult): void {
-    this.find(request)?.update(tokensLeft?.[this.option] ?? 0);
+  noteAnswer(request: LeaseRequest, answer: LeaseResult): void {
+    const estimate = this.find(request);
+    if (estimate === undefined) return;
+    estimate.update(answer.tokensLeft?.[this.option] ?? 0);
+    const isRefuser = !answer.granted && answer.reason === this.block.reason;
+    if (isRefuser && this.quota!.per >= SHORTEST_PERIOD_TO_ESTIMATE_MS) estimate.countRefusal();
   }
 
   /** The store has refused a waiter. Returns the function to call when it reports room. */
   waitFor(request: LeaseRequest, withdraw: () => void): () => void {
     const estimate = this.find(request)!;
-    estimate.isShort = true;
-    estimate.withdraw = withdraw;
+    estimate.waitForRoom(withdraw);
     return () => estimate.expire();
   }
 
@@ -109,10 +115,16 @@ export class ClusterQuota implements Limit {
     change(estimate);
     if (estimate.isInUse || !(perTenant || estimate.isShort)) return;
     // Later, because the call may be about to wait, or to be told when to retry.
-    queueMicrotask(() => {
-      if (estimate.isInUse) return;
-      estimate.reset();
-      if (perTenant && estimates.get(key) === estimate) estimates.delete(key);
-    });
+    queueMicrotask(() => this.leave(key));
+  }
+
+  private leave(key: string | undefined): void {
+    const estimate = this.estimates.get(key);
+    if (estimate === undefined || estimate.isInUse) return;
+    estimate.reset();
+    if (!this.perTenant) return;
+    const ms = estimate.msUntilStale;
+    if (ms > 0) setTimeout(() => this.leave(key), ms).unref();
+    else this.estimates.delete(key);
   }
 }

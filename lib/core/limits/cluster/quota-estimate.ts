@@ -6,18 +6,24 @@ import { Demand } from '../quota.js';
 import { TokenBucket } from '../token-bucket.js';
 import { RETRY_MS } from './retry-gate.js';
 
-/** What this process knows of one bucket in the store. It only decides when waiters ask; the store decides who starts. */
+/**
+ * After so many refusals within this time, the estimate refuses calls for the rest of it. The time is short, because
+ * only the store knows of other processes' refunds.
+ */
+const FLOOD_REFUSALS = 10;
+const FLOOD_MS = 20;
+
+/** What this process knows of one bucket in the store. It only decides which calls ask; the store decides who starts. */
 export class QuotaEstimate {
   readonly bucket: TokenBucket;
   readonly demand = new Demand();
-  /** The store has refused a waiter, so calls ask only when the estimate has room for them. */
-  isShort = false;
-  /** Tells the store that nobody waits any more. */
-  withdraw: (() => void) | undefined;
   private readonly timer: Timer;
   private readonly asking = { calls: 0, cost: 0 };
   private waiters = 0;
+  /** Set once the store has refused a waiter. It tells the store that nobody waits any more. */
+  private withdraw: (() => void) | undefined;
   private expiresAt = 0;
+  private refusals = { count: 0, until: 0 };
 
   constructor(
     quota: Quota,
@@ -31,17 +37,27 @@ export class QuotaEstimate {
     return this.waiters > 0 || this.asking.calls > 0;
   }
 
+  /** For how long its refusals still count. */
+  get msUntilStale(): number {
+    return this.refusals.until - now();
+  }
+
+  /** The store has refused a waiter, or a flood of calls, so calls ask only when the estimate has room for them. */
+  get isShort(): boolean {
+    const { count, until } = this.refusals;
+    return this.withdraw !== undefined || (count >= FLOOD_REFUSALS && now() < until);
+  }
+
   /** Whether a call should not ask yet. If so, the waiters are woken when that changes. */
   holdsBack({ cost }: Call): boolean {
     if (!this.isShort) return false;
     const { bucket, asking } = this;
+    if (this.withdraw === undefined)
+      return cost > 0 && this.wakeIn(bucket.msUntilRoom(cost), this.refusals.until);
     const ms = bucket.msUntil(Math.min(cost, bucket.capacity) + asking.cost);
-    if (ms === 0) return false;
-    if (asking.calls > 0) return true;
+    if (ms > 0 && asking.calls > 0) return true;
     // One call asks whatever the estimate says, in case news of a refund was lost or the store has died.
-    if (now() >= this.expiresAt) return false;
-    this.timer.fireBy(Math.min(now() + ms, this.expiresAt));
-    return true;
+    return this.wakeIn(ms, this.expiresAt);
   }
 
   retryAfterMs(call: Call): number {
@@ -53,14 +69,23 @@ export class QuotaEstimate {
     this.expiresAt = now() + RETRY_MS;
   }
 
+  countRefusal(): void {
+    if (now() >= this.refusals.until) this.refusals = { count: 0, until: now() + FLOOD_MS };
+    this.refusals.count++;
+  }
+
+  waitForRoom(withdraw: () => void): void {
+    this.withdraw = withdraw;
+  }
+
   addCost(tokens: number): void {
     this.bucket.spend(tokens);
     if (this.isShort) this.wake();
   }
 
-  /** Has the next waiter ask at once. */
+  /** Has the next call ask at once. */
   expire(): void {
-    this.expiresAt = 0;
+    this.expiresAt = this.refusals.count = 0;
     this.wake();
   }
 
@@ -68,7 +93,7 @@ export class QuotaEstimate {
     const { asking } = this;
     asking.calls += change;
     asking.cost = asking.calls === 0 ? 0 : asking.cost + cost * change;
-    if (change < 0 && this.isShort) this.wake();
+    if (change < 0 && this.waiters > 0) this.wake();
   }
 
   countWaiter(call: Call, change: 1 | -1): void {
@@ -76,11 +101,17 @@ export class QuotaEstimate {
     if (!isBacklog(call)) this.demand.count(call, change);
   }
 
-  /** From now on every call asks again. */
+  /** Nobody waits for the store any more. */
   reset(): void {
-    this.isShort = false;
     this.timer.stop();
     this.withdraw?.();
     this.withdraw = undefined;
+  }
+
+  /** False if there is nothing to wait for. */
+  private wakeIn(ms: number, latest: number): boolean {
+    if (ms === 0 || now() >= latest) return false;
+    this.timer.fireBy(Math.min(now() + ms, latest));
+    return true;
   }
 }
