@@ -7,9 +7,17 @@ import { duration, optionsObject, parseOptions } from '../core/config/schema.js'
 import { Connection, type Script } from './connection.js';
 import { HeldLeases, type RedisLease } from './held-leases.js';
 import { compartmentKey, leaseId, partitionKey, quotaKey, wakeUpChannel } from './keys.js';
+import { PrepaidTokens } from './prepaid-tokens.js';
 import { QueueEntries } from './queue-entries.js';
 import { PING_SCRIPT } from './script.js';
-import { GRANTED, StepBatcher, type StepResult, type TokenRequest } from './step-batcher.js';
+import {
+  GRANTED,
+  NO_SLOTS,
+  StepBatcher,
+  type StepResult,
+  type TokenRequest,
+  type TokensLeft,
+} from './step-batcher.js';
 import { checkClient, prefixOption } from './store-options.js';
 
 /** The options of `RedisLeaseStore`. */
@@ -41,6 +49,7 @@ export class RedisLeaseStore implements LeaseStore {
   private readonly pingScript: Script;
   private readonly steps: StepBatcher;
   private readonly held: HeldLeases;
+  private readonly prepaid: PrepaidTokens;
   private readonly queueEntries: QueueEntries;
   private readonly owner = randomBytes(9).toString('base64url');
   private attempts = 0;
@@ -57,16 +66,43 @@ export class RedisLeaseStore implements LeaseStore {
     this.pingScript = this.connection.define(PING_SCRIPT);
     this.steps = new StepBatcher(this.connection, { leaseMs, entryTtlMs: this.entryTtlMs, channel });
     this.held = new HeldLeases(this.connection, this.steps, { owner: this.owner, leaseMs });
+    this.prepaid = new PrepaidTokens(this.steps);
     this.queueEntries = new QueueEntries(client, this.steps, channel);
   }
 
-  /** Called by the registry: one attempt, in one round trip. */
+  /** Called by the registry: one attempt, in at most one round trip. */
   async acquire(request: LeaseRequest): Promise<LeaseResult> {
-    const { queueEntries, held } = this;
-    const { onRoom, alreadyRunning } = request;
     const key = compartmentKey(this.prefix, request.compartment);
     const lease = this.leaseFor(key, request);
     const tokens = tokensFor(key, request);
+    if (tokens === undefined || lease.keys.length > 0) return this.ask(request, lease, tokens);
+    const left = this.prepaid.take(tokens);
+    if (left !== undefined) return this.grant(lease, tokens, left);
+    const answer = this.ask(request, lease, tokens);
+    // After the call's own step, which must not find its tokens gone.
+    this.prepaid.restock(tokens);
+    return answer;
+  }
+
+  /** Called by the registry while Redis is down. */
+  async ping(compartment: string): Promise<void> {
+    const key = compartmentKey(this.prefix, compartment);
+    this.connection.followPrimary();
+    await this.pingScript([key, `${key}:ping`], []);
+  }
+
+  /** Called by the registry. Closes the store's own connection. Calls that still run keep their leases. */
+  async close(): Promise<void> {
+    this.queueEntries.close();
+    this.held.close();
+  }
+
+  private async ask(
+    { onRoom, alreadyRunning }: LeaseRequest,
+    lease: RedisLease,
+    tokens: TokenRequest | undefined,
+  ): Promise<LeaseResult> {
+    const { queueEntries, held } = this;
     const { id, keys } = lease;
     const hasSlots = keys.length > 0;
 
@@ -86,20 +122,14 @@ export class RedisLeaseStore implements LeaseStore {
       throw error;
     }
 
-    const leftOf = (it?: { key: string }): number | undefined => it && answer.tokensLeft.get(it.key);
-    const tokensLeft = tokens && {
-      quota: leftOf(tokens.quotas[0]),
-      quotaPerPartition: leftOf(tokens.quotas[1]),
-    };
     if (alreadyRunning || answer.outcome === GRANTED) {
       queueEntries.stopListening(id);
       if (!alreadyRunning) for (const key of keys) queueEntries.forget(key);
       if (hasSlots) held.add(lease);
-      const release = async (): Promise<void> => (hasSlots ? held.release(lease) : undefined);
-      if (tokens === undefined) return { granted: true, release };
-      return { granted: true, release, tokensLeft, addCost: (cost) => this.adjust({ ...tokens, cost }) };
+      return this.grant(lease, tokens, answer.tokensLeft);
     }
     held.forget(lease);
+    const tokensLeft = tokens && byOption(tokens, answer.tokensLeft);
     const reason = REASONS[answer.outcome - 1]!;
     if (onRoom === undefined) return { granted: false, reason, tokensLeft };
     const refusingKey = keys[answer.outcome - 1] ?? tokens!.quotas[answer.outcome - 3]!.key;
@@ -113,25 +143,16 @@ export class RedisLeaseStore implements LeaseStore {
     };
   }
 
-  /** Called by the registry while Redis is down. */
-  async ping(compartment: string): Promise<void> {
-    const key = compartmentKey(this.prefix, compartment);
-    this.connection.followPrimary();
-    await this.pingScript([key, `${key}:ping`], []);
-  }
-
-  /** Called by the registry. Closes the store's own connection. Calls that still run keep their leases. */
-  async close(): Promise<void> {
-    this.queueEntries.close();
-    this.held.close();
+  private grant(lease: RedisLease, tokens: TokenRequest | undefined, left: TokensLeft): LeaseResult {
+    const release = async (): Promise<void> => (lease.keys.length > 0 ? this.held.release(lease) : undefined);
+    if (tokens === undefined) return { granted: true, release };
+    const addCost = (cost: number): Promise<void> => this.adjust({ ...tokens, cost });
+    return { granted: true, release, addCost, tokensLeft: byOption(tokens, left) };
   }
 
   private async adjust(tokens: TokenRequest): Promise<void> {
-    await this.steps.send(
-      'adjust',
-      { id: String(++this.adjustments), weight: 0, keys: [], limits: [] },
-      tokens,
-    );
+    if (tokens.cost > 0 && this.prepaid.take(tokens) !== undefined) return;
+    await this.steps.send('adjust', { ...NO_SLOTS, id: String(++this.adjustments) }, tokens);
   }
 
   private leaseFor(
@@ -155,4 +176,8 @@ function tokensFor(compartmentKey: string, { tokens, partition }: LeaseRequest):
   const key = quotaKey(compartmentKey);
   const forTenant = quotaPerPartition && { key: partitionKey(key, partition), quota: quotaPerPartition };
   return { compartmentKey, cost, quotas: [quota && { key, quota }, forTenant] };
+}
+
+function byOption({ quotas: [shared, own] }: TokenRequest, left: TokensLeft): LeaseResult['tokensLeft'] {
+  return { quota: shared && left.get(shared.key), quotaPerPartition: own && left.get(own.key) };
 }

@@ -6,7 +6,7 @@ import { QUOTA_FUNCTIONS } from './quota-script.js';
  * KEYS: those that the steps name.
  * ARGV: lease ms, a queue entry's ms, the process's channel, then the steps and the quotas, each as JSON:
  *   [kind, cost, key of the quota, key of the tenant's quota, id, weight, keys of the slots, their limits][]
- *   [key, tokens, per][]
+ *   [key, tokens, per, whether these numbers are current][]
  * A key is given by its number, or 0 for none. A step that has no slots and needs no id ends before the id.
  * Returns two numbers for each step (see `StepKind`), and then the tokens left of each quota.
  *
@@ -182,6 +182,13 @@ function steps.withdraw(pools)
   dequeue(pools[#pools])
 end
 
+function steps.prepay(_, _, _, _, tokens, buckets)
+  for i, bucket in pairs(buckets) do
+    if not canPrepay(bucket, tokens) then return 2 + i end
+  end
+  for _, bucket in pairs(buckets) do prepay(bucket, tokens) end
+end
+
 function steps.adjust(_, id, _, _, cost, buckets)
   for _, bucket in pairs(buckets) do
     if cost > 0 then spend(bucket, cost) else refund(bucket, -cost, tonumber(id)) end
@@ -190,7 +197,7 @@ end
 
 local openPools, openBuckets, answers, none = {}, {}, {}, {}
 local quotas = cjson.decode(ARGV[5])
-for _, quota in ipairs(quotas) do openBuckets[quota[1]] = openBucket(KEYS[quota[1]], quota[2], quota[3]) end
+for _, quota in ipairs(quotas) do openBuckets[quota[1]] = openBucket(KEYS[quota[1]], quota[2], quota[3], quota[4]) end
 for i, step in ipairs(cjson.decode(ARGV[4])) do
   local kind, cost, quotaKey, tenantQuotaKey, id, weight, slotKeys, limits = unpack(step)
   local pools = slotKeys and {} or none

@@ -14,8 +14,9 @@ const STEPS_PER_SCRIPT = 250;
  * - `check` changes nothing. Its outcome is `LOST` while a key is above its limit.
  * - `release` removes a lease, and `withdraw` leaves the queue of the last key.
  * - `adjust` spends its cost, or refunds a negative one. Its id is a number that rises with each such step.
+ * - `prepay` spends its cost for calls to come. Its outcome is `GRANTED` only if the buckets are nearly full.
  */
-export type StepKind = 'try' | 'wait' | 'hold' | 'check' | 'release' | 'withdraw' | 'adjust';
+export type StepKind = 'try' | 'wait' | 'hold' | 'check' | 'release' | 'withdraw' | 'adjust' | 'prepay';
 export const GRANTED = 0;
 export const RENEWED = 0;
 export const LOST = 2;
@@ -30,6 +31,8 @@ export interface SlotRequest {
   readonly limits: number[];
 }
 
+export const NO_SLOTS: SlotRequest = { id: '', weight: 0, keys: [], limits: [] };
+
 /** What one call spends. */
 export interface TokenRequest {
   readonly compartmentKey: string;
@@ -38,12 +41,15 @@ export interface TokenRequest {
   readonly quotas: ({ key: string; quota: Quota } | undefined)[];
 }
 
+/** By the key of each quota. */
+export type TokensLeft = ReadonlyMap<string, number>;
+
 export interface StepResult {
   outcome: number;
   /** After a refusal, the time until a lease or a queue entry of that key may expire. */
   ms: number;
-  /** By the key of each quota, after all steps of the script. */
-  tokensLeft: Map<string, number>;
+  /** After all steps of the script. */
+  tokensLeft: TokensLeft;
 }
 
 interface Step {
@@ -87,23 +93,26 @@ export class StepBatcher {
   private async run(steps: Step[]): Promise<void> {
     const keys = new Map<string, number>();
     const numberOf = (key: string): number => keys.get(key) ?? keys.set(key, keys.size + 1).size;
-    const quotas = new Map<string, Quota>();
-    const quotaNumber = (it: TokenRequest['quotas'][number]): number =>
-      it === undefined ? 0 : (quotas.set(it.key, it.quota), numberOf(it.key));
+    const quotas = new Map<string, unknown[]>();
+    const quotaNumber = (it: TokenRequest['quotas'][number], isCurrent: boolean): number => {
+      if (it === undefined) return 0;
+      const { key, quota } = it;
+      if (isCurrent || !quotas.has(key)) quotas.set(key, [numberOf(key), quota.tokens, quota.per, isCurrent]);
+      return numberOf(key);
+    };
     const rows = steps.map(({ kind, slots, tokens }) => {
       const row: unknown[] = [
         kind,
         tokens?.cost ?? 0,
-        quotaNumber(tokens?.quotas[0]),
-        quotaNumber(tokens?.quotas[1]),
+        quotaNumber(tokens?.quotas[0], kind !== 'adjust'),
+        quotaNumber(tokens?.quotas[1], kind !== 'adjust'),
       ];
       if (kind !== 'try' || slots.keys.length > 0)
         row.push(slots.id, slots.weight, slots.keys.map(numberOf), slots.limits);
       return row;
     });
-    const quotaRows = [...quotas].map(([key, { tokens, per }]) => [numberOf(key), tokens, per]);
     const { leaseMs, entryTtlMs, channel } = this.sender;
-    const args = [leaseMs, entryTtlMs, channel, JSON.stringify(rows), JSON.stringify(quotaRows)];
+    const args = [leaseMs, entryTtlMs, channel, JSON.stringify(rows), JSON.stringify([...quotas.values()])];
     try {
       // With the client option `stringNumbers`, every number is a string.
       const reply = ((await this.script([...keys.keys()], args)) as unknown[]).map(Number);

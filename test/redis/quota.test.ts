@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
 import type { Redis } from 'ioredis';
 import type { Compartment, CompartmentOptions } from 'nestjs-bulkhead';
-import { afterAll, beforeAll, beforeEach, describe, expect, it, vi } from 'vitest';
+import { afterAll, beforeAll, beforeEach, describe, expect, it, onTestFinished, vi } from 'vitest';
 import { attempt, hold, holdMany, tally } from '../core/support.js';
 import { available, startRedis } from '../support/servers/index.mjs';
 import { ask, connect, eventually, instance, storeOn, used } from './support.js';
@@ -118,7 +118,7 @@ for (const flavor of ['redis', 'valkey'] as const) {
       const calls = [900, 400, 50, 900].map((cost) => hold(a, { cost }));
       await eventually(() => expect(calls[3]!.state).toBe('quota-exhausted'));
       expect(calls.map(({ state }) => state)).toEqual(['running', 'waiting', 'waiting', 'quota-exhausted']);
-      expect(a.status()).toMatchObject({ active: 1, queued: 2 });
+      await eventually(() => expect(a.status()).toMatchObject({ active: 1, queued: 2 }));
       // It counts the 450 tokens of the waiters.
       expect(calls[3]!.error.retryAfterMs).toBeGreaterThan(110_000);
       await calls[1]!.abort();
@@ -153,6 +153,118 @@ for (const flavor of ['redis', 'valkey'] as const) {
       a.configure({ cluster: { quota: daily(15) } });
       await eventually(async () => expect(await tally(calls)).toEqual({ running: 1, waiting: 1 }));
       expect(a.status().cluster!.quotaAvailable).toBe(1);
+    });
+
+    describe.each(['quota', 'quotaPerPartition'])('when a spent %s is lowered', (option) => {
+      const withQuota = (tokens: number) => ({ [option]: daily(tokens) });
+      const daysToWait = async (compartment: Compartment, cost: number) =>
+        (await refusal(compartment, { cost })).retryAfterMs / 86_400_000;
+
+      it('leaves no debt, and refills nothing when it is raised again', async () => {
+        const a = replica(withQuota(1000));
+        await attempt(a, { cost: 900 });
+        a.configure({ cluster: withQuota(100) });
+        expect(await daysToWait(a, 10)).toBeCloseTo(0.1, 3);
+        a.configure({ cluster: withQuota(1000) });
+        expect(await daysToWait(a, 200)).toBeCloseTo(0.1, 3);
+      });
+
+      it('makes an overdraft last no longer', async () => {
+        const a = replica(withQuota(1000));
+        (await a.acquire({ cost: 1000 })).setCost(1500);
+        expect(await daysToWait(a, 0)).toBeCloseTo(0.5, 3);
+        a.configure({ cluster: withQuota(100) });
+        expect(await daysToWait(a, 0)).toBeCloseTo(0.5, 3);
+      });
+
+      it('gives nothing extra to processes that disagree on it', async () => {
+        const [high, low] = [replica(withQuota(100)), replica(withQuota(10))];
+        let admitted = 0;
+        for (let i = 0; i < 30; i++)
+          for (const it of [high, low]) if ((await attempt(it, { cost: 5 })) === 'admitted') admitted += 5;
+        expect(admitted).toSatisfy((tokens: number) => tokens >= 95 && tokens <= 100);
+      });
+
+      it('is not raised again by the refund of a call that began before', async () => {
+        const a = replica(withQuota(1000));
+        const permit = await a.acquire({ cost: 1000 });
+        a.configure({ cluster: withQuota(100) });
+        await attempt(a, { cost: 10 });
+        permit.setCost(500);
+        expect(await daysToWait(a, 10)).toBeCloseTo(0.1, 3);
+      });
+    });
+
+    it('opens a bucket that was stored without its size', async () => {
+      const [seconds] = await admin.time();
+      await admin.hset(KEY, { spent: 7, at: seconds * 1000, rate: 10 / 86_400_000, keep: 0, claims: '' });
+      const a = replica({ quota: daily(10) });
+      expect([await attempt(a, { cost: 4 }), await attempt(a, { cost: 3 })]).toEqual([
+        'quota-exhausted',
+        'admitted',
+      ]);
+    });
+
+    describe('with tokens paid ahead', () => {
+      const quota = { tokens: 1e6, per: 1e5 };
+      /** This process's clock moves only when a test moves it. */
+      function busyStore() {
+        const clock = vi.spyOn(performance, 'now').mockReturnValue(performance.now());
+        onTestFinished(() => clock.mockRestore());
+        const client = connect(server.port);
+        const store = storeOn(client);
+        const send = vi.spyOn(client, 'sendCommand');
+        const call = (cost = 1, its = quota) => ask(store, { limit: Infinity, tokens: { cost, quota: its } });
+        return {
+          call,
+          pass: (ms: number) => clock.mockReturnValue(performance.now() + ms),
+          /** Makes calls one by one, and gives how many scripts they took. */
+          async scriptsFor(calls: number, its = quota) {
+            send.mockClear();
+            for (let i = 0; i < calls; i++) expect((await call(1, its)).granted).toBe(true);
+            return send.mock.calls.filter(([{ name }]) => name.startsWith('eval')).length;
+          },
+        };
+      }
+
+      it('saves a busy process most scripts, until they lapse or the numbers change', async () => {
+        const { scriptsFor, pass } = busyStore();
+        expect(await scriptsFor(1000)).toBeLessThan(40);
+        expect(await scriptsFor(1)).toBe(0);
+        pass(50);
+        expect(await scriptsFor(2)).toBe(1);
+        expect(await scriptsFor(1, { ...quota, tokens: 2e6 })).toBe(1);
+      });
+
+      it('holds none at low load, so another process can spend all the rest', async () => {
+        const { call, scriptsFor } = busyStore();
+        await call(1000);
+        expect(await scriptsFor(15)).toBe(15);
+        expect(await attempt(replica({ quota }), { cost: quota.tokens - 1015 })).toBe('admitted');
+      });
+
+      it('holds none of a bucket that is not nearly full', async () => {
+        const { call, scriptsFor } = busyStore();
+        await call(quota.tokens / 2);
+        expect(await scriptsFor(100)).toBe(100);
+      });
+
+      it("stops at once at this process's overdraft", async () => {
+        const { call, scriptsFor } = busyStore();
+        await scriptsFor(100);
+        void (await call()).addCost(2 * quota.tokens);
+        expect(await call()).toMatchObject({ reason: 'quota-exhausted' });
+      });
+
+      it('has charged Redis for every call', async () => {
+        const { scriptsFor } = busyStore();
+        await scriptsFor(1);
+        const from = Number(await admin.hget(KEY, 'at'));
+        await attempt(replica({ quota }), { cost: 15_000 });
+        await scriptsFor(2000);
+        const [left, at] = (await admin.hmget(KEY, 'spent', 'at')).map(Number);
+        expect(left! + ((at! - from) * quota.tokens) / quota.per).toBeGreaterThanOrEqual(17_000);
+      });
     });
 
     it("keeps no tenant's key in clear, and every key expires once its bucket is full", async () => {
