@@ -1,9 +1,8 @@
 import { isObservable, type Observable } from 'rxjs';
-import { ActivePermit } from './admission/active-permit.js';
-import { noteRefusedAtOnce, submit, tryTake } from './admission/admit.js';
+import type { ActivePermit } from './admission/active-permit.js';
+import { submit, takeIfFree } from './admission/admit.js';
 import { buildCall } from './admission/build-call.js';
 import type { CompartmentTree } from './admission/compartment-tree.js';
-import { enforcedDeadline } from './admission/deadline.js';
 import type { CompartmentNode } from './admission/node.js';
 import { pause, resume } from './admission/pausing.js';
 import { partitionStatusOf, statusOf } from './admission/status.js';
@@ -62,16 +61,8 @@ export class Compartment {
         `tryAcquire cannot ask the store for the cluster limit of '${this.name}'. Use acquire or execute.`,
       );
     }
-    const checked = node.noteArrival(buildCall(node, call, { hasFallback: true }));
-    const hasLeft = checked.cancellation?.aborted && !enforcedDeadline(node, checked)?.aborted;
-    const attempt = hasLeft ? undefined : tryTake(node, checked);
-    if (attempt instanceof ActivePermit) {
-      attempt.begin();
-      return handOver(attempt);
-    }
-    if (attempt === undefined) node.counters.cancelled(checked);
-    else noteRefusedAtOnce(node, checked, attempt);
-    return undefined;
+    const permit = takeIfFree(node, buildCall(node, call, { hasFallback: true }));
+    return permit && handOver(permit);
   }
 
   /** Runs `work` for each item of an Observable, and emits the results as they finish. Items wait in the queue. */

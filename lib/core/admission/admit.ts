@@ -2,10 +2,12 @@
 import type { Block } from '../limits/limit.js';
 import { isBacklog } from '../model/call.js';
 import type { BulkheadFullException } from '../model/exceptions.js';
+import type { Cancellation } from '../util/cancellation.js';
+import { rejectSoon } from '../util/promises.js';
 import { ActivePermit } from './active-permit.js';
 import { PLAIN_CALL } from './build-call.js';
 import type { NestedCall } from './call-context.js';
-import { DEADLINE_EXCEEDED, enforcedDeadline } from './deadline.js';
+import { DEADLINE_EXCEEDED, isLate } from './deadline.js';
 import type { CompartmentNode } from './node.js';
 import { run, type Start } from './run.js';
 import { noteCancel, Waiter } from './waiter.js';
@@ -20,22 +22,29 @@ export function submit<T>(
   start: Start<T>,
   releasesItself: boolean,
 ): T | Promise<Awaited<T>> {
-  if (!fitsFastPath(node, call)) return submitByAllRules(node, call, start, releasesItself, reject);
-  const permit = ActivePermit.takeSlot(node, call);
-  return releasesItself ? run(permit, start) : start(permit);
+  const taken = take(node, call, start, releasesItself);
+  if (!(taken instanceof ActivePermit)) return asPromise(taken);
+  return releasesItself ? run(taken, start) : start(taken);
 }
 
-/** As `submit` for a permit. A refusal that needs no wait is returned, which in a flood is cheaper than a rejection. */
-export function take(
+/** A refusal that needed no wait, or a promise of what `start` returns once the call has waited. */
+type NotTaken<T> = BulkheadFullException | Promise<Awaited<T>>;
+
+export function asPromise<T>(answer: NotTaken<T>): Promise<Awaited<T>> {
+  return answer instanceof Promise ? answer : rejectSoon(answer);
+}
+
+/** Gives the permit if there is room. Only a call that has to wait goes on with `start`. */
+export function take<T>(
   node: CompartmentNode,
   call: NestedCall,
-): ActivePermit | BulkheadFullException | Promise<ActivePermit> {
-  if (fitsFastPath(node, call)) return ActivePermit.takeSlot(node, call);
-  return submitByAllRules(node, call, same<ActivePermit>, false, same<BulkheadFullException>);
+  start: Start<T>,
+  releasesItself: boolean,
+): ActivePermit | NotTaken<T> {
+  return fitsFastPath(node, call)
+    ? ActivePermit.takeSlot(node, call)
+    : takeByAllRules(node, call, start, releasesItself);
 }
-
-const same = <T>(value: T): T => value;
-export const reject = (error: BulkheadFullException): Promise<never> => Promise.reject(error);
 
 /** The commonest call only counts a slot. What is rare stays in other functions, so that V8 can inline this way. */
 function fitsFastPath(node: CompartmentNode, call: NestedCall): boolean {
@@ -48,28 +57,40 @@ function isSimple({ enclosing, group, cancellation, deadline }: NestedCall): boo
   return enclosing === undefined && group === undefined && !cancellation?.aborted && !deadline?.aborted;
 }
 
-function submitByAllRules<T, Refused>(
+function takeByAllRules<T>(
   node: CompartmentNode,
   given: NestedCall,
   start: Start<T>,
   releasesItself: boolean,
-  refuse: (error: BulkheadFullException) => Refused,
-): T | Promise<Awaited<T>> | Refused {
+): ActivePermit | NotTaken<T> {
   const call = node.noteArrival(given);
   const cancellation = call.cancellation?.aborted ? call.cancellation : call.group?.cancellation;
-  // The signal may be that of a permit with the same deadline.
-  if (cancellation?.aborted && !enforcedDeadline(node, call)?.aborted)
-    return Promise.reject(noteCancel(node, call, cancellation.reason));
+  if (isCancelled(node, call, cancellation)) return rejectSoon(noteCancel(node, call, cancellation!.reason));
   const attempt = tryTake(node, call);
   if (!(attempt instanceof ActivePermit) || node.limits.uses.remote)
-    return waitOrRefuse(node, call, attempt, start, releasesItself, refuse);
+    return waitOrRefuse(node, call, attempt, start, releasesItself);
   attempt.begin();
-  return releasesItself ? run(attempt, start) : start(attempt);
+  return attempt;
+}
+
+/** For a call that never waits, and needs no error. It is counted all the same. */
+export function takeIfFree(node: CompartmentNode, given: NestedCall): ActivePermit | undefined {
+  const call = node.noteArrival(given);
+  if (isCancelled(node, call, call.cancellation)) return void node.counters.cancelled(call);
+  const attempt = tryTake(node, call);
+  if (!(attempt instanceof ActivePermit)) return void noteRefusedAtOnce(node, call, attempt);
+  attempt.begin();
+  return attempt;
+}
+
+/** A passed deadline comes first, since the signal may be that of a permit with the same deadline. */
+function isCancelled(node: CompartmentNode, call: NestedCall, by: Cancellation | undefined): boolean {
+  return by !== undefined && by.aborted && !isLate(node, call);
 }
 
 /** Takes everything that the call needs in one step, or says what blocks it. */
 export function tryTake(node: CompartmentNode, call: NestedCall): ActivePermit | Block {
-  if (enforcedDeadline(node, call)?.aborted) return DEADLINE_EXCEEDED;
+  if (isLate(node, call)) return DEADLINE_EXCEEDED;
   const { queue, context } = node;
   const time = node.timeOfCall();
   const isWaitedFor = queue.isWaitedFor;
@@ -91,26 +112,14 @@ export function tryTake(node: CompartmentNode, call: NestedCall): ActivePermit |
   );
 }
 
-/** Counts a call that is refused without waiting. */
-export function noteRefusedAtOnce(node: CompartmentNode, call: NestedCall, block: Block): void {
-  node.noteRefusal(call, block);
-  if (block !== DEADLINE_EXCEEDED) node.claimRoom(call, false);
-  node.counters.rejected(call, block.reason, 0);
-}
-
-function refusalOf(node: CompartmentNode, call: NestedCall, block: Block): Block | undefined {
-  return block === DEADLINE_EXCEEDED ? block : node.queue.waiters.refusalOf(call, block);
-}
-
 /** The rest of a call that cannot simply start: `attempt` is what `tryTake` gave. */
-export function waitOrRefuse<T, Refused>(
+export function waitOrRefuse<T>(
   node: CompartmentNode,
   call: NestedCall,
   attempt: ActivePermit | Block,
   start: Start<T>,
   releasesItself: boolean,
-  refuse: (error: BulkheadFullException) => Refused,
-): Promise<Awaited<T>> | Refused {
+): NotTaken<T> {
   // Asked first, so that a flood on a full queue does not build a waiter for each refusal.
   const refusal = attempt instanceof ActivePermit ? undefined : refusalOf(node, call, attempt);
   if (refusal === undefined) {
@@ -121,5 +130,15 @@ export function waitOrRefuse<T, Refused>(
   }
   const error = node.rejection(call, refusal, 0);
   noteRefusedAtOnce(node, call, refusal);
-  return refuse(error);
+  return error;
+}
+
+function refusalOf(node: CompartmentNode, call: NestedCall, block: Block): Block | undefined {
+  return block === DEADLINE_EXCEEDED ? block : node.queue.waiters.refusalOf(call, block);
+}
+
+function noteRefusedAtOnce(node: CompartmentNode, call: NestedCall, block: Block): void {
+  node.noteRefusal(call, block);
+  if (block !== DEADLINE_EXCEEDED) node.claimRoom(call, false);
+  node.counters.rejected(call, block.reason, 0);
 }

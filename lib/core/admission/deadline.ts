@@ -14,6 +14,10 @@ export function enforcedDeadline(
   return deadline && node.lineage.some(({ slots }) => slots.enforces) ? deadline : undefined;
 }
 
+export function isLate(node: CompartmentNode, call: { deadline: Deadline | undefined }): boolean {
+  return enforcedDeadline(node, call)?.aborted === true;
+}
+
 /** The deadline that one call was given. The calls inside it share this object. */
 interface Due {
   /** On the clock of `now`. Infinity once that call has ended in time. */

@@ -1,5 +1,5 @@
 import { isObservable, Observable } from 'rxjs';
-import { isThenable } from '../util/promises.js';
+import { isThenable, rejecting } from '../util/promises.js';
 import { currentContext, runInContext, type CallContext } from './call-context.js';
 
 /**
@@ -16,10 +16,7 @@ export function followInContext(
     onEnd?.();
     onEnd = undefined;
   };
-  const fail = (error: unknown): never => {
-    end();
-    throw error;
-  };
+  const fail = (error: unknown): PromiseLike<never> => (end(), rejecting(error));
   const finish = (value: unknown): unknown => {
     if (!isObservable(value)) return (end(), value);
     return new Observable((subscriber) => {
@@ -32,7 +29,8 @@ export function followInContext(
       const result = work();
       return isThenable(result) ? Promise.resolve(result).then(finish, fail) : finish(result);
     } catch (error) {
-      return fail(error);
+      end();
+      throw error;
     }
   });
 }

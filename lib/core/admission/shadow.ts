@@ -3,7 +3,7 @@ import type { Failure } from '../model/outcome.js';
 import type { Settings } from '../config/settings.js';
 import { now } from '../util/clock.js';
 import { ActivePermit } from './active-permit.js';
-import { reject, tryTake, waitOrRefuse } from './admit.js';
+import { asPromise, tryTake, waitOrRefuse } from './admit.js';
 import { PLAIN_CALL } from './build-call.js';
 import type { NestedCall } from './call-context.js';
 import { DEADLINE_EXCEEDED } from './deadline.js';
@@ -68,7 +68,7 @@ export class ShadowMode implements Shadow {
     // Enforcing would have it wait, and never refuse it. Nothing holds its source back here, so copies would pile up.
     if (real.waiting !== 'bounded' && attempt !== DEADLINE_EXCEEDED) return undefined;
     const refuse = ({ reason }: BulkheadFullException): void => owner.counters.wouldReject(call, reason);
-    waitOrRefuse(node, call, attempt, (permit) => copy.begin(permit, true), false, reject).catch(refuse);
+    asPromise(waitOrRefuse(node, call, attempt, (permit) => copy.begin(permit, true), false)).catch(refuse);
     return copy;
   }
 }

@@ -6,11 +6,12 @@ import { FULL, PARENT_FULL } from '../limits/slots.js';
 import { isBacklog } from '../model/call.js';
 import type { TenantQueue } from '../queue/fair-queue.js';
 import { now } from '../util/clock.js';
+import { rejecting } from '../util/promises.js';
 import { ActivePermit } from './active-permit.js';
 import { cutToFit } from './build-call.js';
 import type { NestedCall } from './call-context.js';
 import type { QueuedCall } from './waiter-set.js';
-import { DEADLINE_EXCEEDED, enforcedDeadline } from './deadline.js';
+import { DEADLINE_EXCEEDED, enforcedDeadline, isLate } from './deadline.js';
 import { deadlocksOf, type InnerWaiter } from './deadlocks.js';
 import { CLOSED, type CompartmentNode } from './node.js';
 import { takeRemoteLimits } from './remote.js';
@@ -55,7 +56,7 @@ export class Waiter extends AsyncResource implements QueuedCall, InnerWaiter {
     public call: NestedCall,
     private readonly start: Start,
     readonly releasesItself: boolean,
-    /** Undefined once the call is settled. A refusal resolves with a rejected promise, which saves a closure. */
+    /** Undefined once the call is settled. A refusal resolves with `rejecting`, which saves a closure. */
     private resolve: ((result: unknown) => void) | undefined,
   ) {
     super('Bulkhead');
@@ -74,7 +75,7 @@ export class Waiter extends AsyncResource implements QueuedCall, InnerWaiter {
     }
     if (cancellation === undefined) return;
     const cancel = (reason: unknown): void => {
-      if (!this.isLate) this.fail(reason, () => noteCancel(node, call, reason, this.arrivedAt));
+      if (!isLate(node, call)) this.fail(reason, () => noteCancel(node, call, reason, this.arrivedAt));
       else if (this.resolve !== undefined) this.refuse();
     };
     try {
@@ -88,7 +89,8 @@ export class Waiter extends AsyncResource implements QueuedCall, InnerWaiter {
   }
 
   onTurn(): void {
-    const refusal = this.isLate ? DEADLINE_EXCEEDED : this.node.limits.refusalOf(this.call);
+    const { node, call } = this;
+    const refusal = isLate(node, call) ? DEADLINE_EXCEEDED : node.limits.refusalOf(call);
     if (refusal === undefined) this.takeLimits(false);
     else this.refuse(refusal);
   }
@@ -137,7 +139,7 @@ export class Waiter extends AsyncResource implements QueuedCall, InnerWaiter {
 
   refuse(given?: Block, time = now()): void {
     const { node, call } = this;
-    const block = this.isLate ? DEADLINE_EXCEEDED : (given ?? this.block);
+    const block = isLate(node, call) ? DEADLINE_EXCEEDED : (given ?? this.block);
     const waitedMs = Math.round(time - this.arrivedAt);
     // Before it leaves, so that saturation goes on without a break.
     node.noteRefusal(call, block);
@@ -151,10 +153,6 @@ export class Waiter extends AsyncResource implements QueuedCall, InnerWaiter {
   private get cancellation(): Cancellation | undefined {
     const { node, call } = this;
     return either(either(call.cancellation, call.group?.cancellation), enforcedDeadline(node, call));
-  }
-
-  private get isLate(): boolean {
-    return enforcedDeadline(this.node, this.call)?.aborted === true;
   }
 
   private get block(): Block {
@@ -228,7 +226,7 @@ export class Waiter extends AsyncResource implements QueuedCall, InnerWaiter {
       if (cancellation?.aborted) throw cancellation.reason;
     } catch (reason) {
       permit.undo();
-      if (!this.isLate) return Promise.reject(noteCancel(node, call, reason, arrivedAt));
+      if (!isLate(node, call)) return Promise.reject(noteCancel(node, call, reason, arrivedAt));
       const waitedMs = Math.round(now() - arrivedAt);
       node.counters.rejected(call, DEADLINE_EXCEEDED.reason, waitedMs);
       return Promise.reject(node.rejection(call, DEADLINE_EXCEEDED, waitedMs));
@@ -245,7 +243,7 @@ export class Waiter extends AsyncResource implements QueuedCall, InnerWaiter {
     if (this.resolve === undefined) return;
     const resolve = this.settle();
     this.node.context.scheduler.defer(() => {
-      resolve(Promise.reject(error));
+      resolve(rejecting(error));
       this.runInAsyncScope(record);
       this.stopListening?.();
     });

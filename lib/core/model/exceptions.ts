@@ -83,8 +83,11 @@ export class BulkheadFullException extends HttpException {
   }: Rejection) {
     const { statusCode, error, says } = ANSWERS[reason];
     const message = hidesCompartment ? `This endpoint ${says}.` : `Compartment '${compartment}' ${says}.`;
-    const where = hidesCompartment ? undefined : { compartment };
-    super({ statusCode, error, message, code: 'BULKHEAD_FULL', ...where, reason, retryAfterMs }, statusCode);
+    const code = 'BULKHEAD_FULL';
+    const body = hidesCompartment
+      ? { statusCode, error, message, code, reason, retryAfterMs }
+      : { statusCode, error, message, code, compartment, reason, retryAfterMs };
+    super(body, statusCode);
     this.compartment = compartment;
     this.reason = reason;
     this.waitedMs = waitedMs;

@@ -2,7 +2,7 @@ import { either, SignalCancellation, type Cancellation } from '../../core/util/c
 import { isRejection } from '../../core/model/exceptions.js';
 import { isThenable } from '../../core/util/promises.js';
 import type { CallOptions } from '../../core/model/options.js';
-import { buildCall, take, type NestedCall } from '../../core/extension.js';
+import { buildCall, take, type ActivePermit, type NestedCall } from '../../core/extension.js';
 import type { Fallback } from '../options.js';
 import { canRetry } from '../transports/errors.js';
 import { Permits } from './permits.js';
@@ -40,7 +40,7 @@ export function admit(
   while (held.length < steps.length) {
     const step = steps[held.length]!;
     let call: NestedCall | undefined;
-    let attempt: ReturnType<typeof take>;
+    let attempt: ReturnType<typeof take<ActivePermit>>;
     try {
       // An outer decorator's `maxCallDuration` also ends the wait for an inner one.
       const cancellation =
@@ -54,7 +54,7 @@ export function admit(
         inherit: step.inherit,
         stacked: held,
       });
-      attempt = take(step.compartment.node, call);
+      attempt = take(step.compartment.node, call, handOver, false);
     } catch (error) {
       return refuse(permits, step, call, error);
     }
@@ -69,6 +69,8 @@ export function admit(
   }
   return permits;
 }
+
+const handOver = (permit: ActivePermit): ActivePermit => permit;
 
 function refuse(permits: Permits, step: Step, call: NestedCall | undefined, error: unknown): Refusal {
   permits.discard();

@@ -2,26 +2,18 @@ import { isThenable } from '../../core/util/promises.js';
 import { Refusal, type AdmitResult } from './admit.js';
 import { settleAnyValue } from './as-observable.js';
 import { dropIfLate } from './drop-if-late.js';
-import { fallBack } from './fall-back.js';
+import { fallBack, fallBackAsPromise } from './fall-back.js';
 import type { Invocation } from './invocation.js';
 import { runAndSettle } from './run-and-settle.js';
 
 /** A call of a handler, which may return anything that Nest accepts. `early` comes from `BulkheadInterceptor`. */
 export function asHandler(invocation: Invocation, early: AdmitResult | undefined): unknown {
   const result = early ?? invocation.admit();
-  if (result instanceof Refusal && early === undefined) return refuseAtOnce(invocation, result);
+  // A caller or a decorator further out may expect a promise.
+  if (result instanceof Refusal && early === undefined) return fallBackAsPromise(invocation, result);
   if (!isThenable(result)) return proceed(invocation, result);
   invocation.caller?.onWait?.();
   return result.then((settled) => proceed(invocation, settled));
-}
-
-/** As a promise, since a caller or a decorator further out may expect one. */
-function refuseAtOnce(invocation: Invocation, refusal: Refusal): Promise<unknown> {
-  try {
-    return Promise.resolve(fallBack(invocation, refusal));
-  } catch (error) {
-    return Promise.reject(error);
-  }
 }
 
 function proceed(invocation: Invocation, result: AdmitResult): unknown {

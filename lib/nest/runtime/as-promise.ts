@@ -2,7 +2,7 @@ import { isObservable } from 'rxjs';
 import { BulkheadConfigError } from '../../core/model/config-error.js';
 import { isThenable } from '../../core/util/promises.js';
 import { Refusal, type AdmitResult } from './admit.js';
-import { fallBack } from './fall-back.js';
+import { fallBackAsPromise } from './fall-back.js';
 import type { Invocation } from './invocation.js';
 import { runAndSettle, settleValue } from './run-and-settle.js';
 
@@ -21,9 +21,9 @@ export function asPromise(invocation: Invocation): Promise<unknown> {
 }
 
 function proceed(invocation: Invocation, result: AdmitResult): Promise<unknown> {
+  if (result instanceof Refusal) return fallBackAsPromise(invocation, result);
   let returned: unknown;
   try {
-    if (result instanceof Refusal) return Promise.resolve(fallBack(invocation, result));
     returned = runAndSettle(invocation, result, settleValue);
   } catch (error) {
     return Promise.reject(error);

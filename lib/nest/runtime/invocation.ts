@@ -61,16 +61,15 @@ export class Invocation {
     return isPastDeadline(error) && (this.caller?.isEvent ?? this.job?.isListener) === true;
   }
 
-  /** Returns what the fallback returns. With no fallback, throws. */
+  /** For a refusal that has a fallback. Returns what that returns. */
   callFallback({ fallback, fallbackStatus, error, call }: Refusal): unknown {
-    if (fallback === undefined && this.caller?.takesNoError) return undefined;
-    if (fallback === undefined) throw this.forCaller(error);
     const { plan, instance, caller } = this;
     const args = [...this.args];
     // What a transport passes beyond the declared parameters must not move `error`.
     if (args.length < plan.parameters || !plan.takesMore || caller) args.length = plan.parameters;
     for (const index of plan.signalParameters) args[index] = new AbortController().signal;
-    const standIn = typeof fallback === 'string' ? (instance as Record<string, Method>)[fallback]! : fallback;
+    const standIn =
+      typeof fallback === 'string' ? (instance as Record<string, Method>)[fallback]! : fallback!;
     let answer: unknown;
     caller?.beforeFallback?.(error as BulkheadError, fallbackStatus);
     try {

@@ -54,7 +54,7 @@ export function exposeResponse(declaring: Type, key: string, declaredParameters:
     takeCaller(args) {
       const response = args[index];
       if (args.length !== index + 1 || !isResponse(response)) return undefined;
-      args.length = decorated;
+      args.splice(decorated);
       return new HttpCaller(response, route);
     },
   };
