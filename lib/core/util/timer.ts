@@ -8,7 +8,10 @@ export class Timer {
   private handle: NodeJS.Timeout | undefined;
   private dueAt = Infinity;
 
-  constructor(private readonly onDue: (time: number) => void) {}
+  constructor(
+    private readonly onDue: (time: number) => void,
+    private readonly keepsProcessAlive = true,
+  ) {}
 
   /** Its time has come, but the event loop has not got to it yet. */
   get isOverdue(): boolean {
@@ -20,7 +23,7 @@ export class Timer {
     clearTimeout(this.handle);
     const start = now();
     this.dueAt = Math.min(time, start + LONGEST_TIMER_MS);
-    this.handle = setTimeout(this.fire, Math.max(1, Math.ceil(this.dueAt - start)));
+    this.set(this.fire, Math.max(1, Math.ceil(this.dueAt - start)));
   }
 
   stop(): void {
@@ -30,10 +33,15 @@ export class Timer {
     this.dueAt = Infinity;
   }
 
+  private set(callback: () => void, ms: number): void {
+    this.handle = setTimeout(callback, ms);
+    if (!this.keepsProcessAlive) this.handle.unref();
+  }
+
   private readonly fire = (): void => {
     // Timers count whole milliseconds, so they may fire a moment early.
     const earlyMs = this.dueAt - now();
-    if (earlyMs > 0 && earlyMs < 2) this.handle = setTimeout(this.finish, 2);
+    if (earlyMs > 0 && earlyMs < 2) this.set(this.finish, 2);
     else this.finish();
   };
 

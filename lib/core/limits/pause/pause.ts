@@ -1,5 +1,5 @@
 import { now } from '../../util/clock.js';
-import { LONGEST_TIMER_MS } from '../../util/timer.js';
+import { Timer } from '../../util/timer.js';
 import type { Block, Limit, LimitHost, LimitKind } from '../limit.js';
 
 const PAUSED: Block = { reason: 'paused', isTimed: true };
@@ -14,37 +14,33 @@ export const pauseKind: LimitKind = {
 /** When a compartment's pause ends. */
 export class Pause {
   private endsAt = -Infinity;
-  private timer: NodeJS.Timeout | undefined;
+  /** Waiters have a timer of their own, which keeps the process alive. */
+  private readonly timer: Timer = new Timer(
+    (time) => (time < this.endsAt ? this.timer.fireBy(this.endsAt) : this.end()),
+    false,
+  );
 
   /** `onChange` gets the new length, or 0 at the end. */
   constructor(private readonly onChange: (durationMs: number) => void) {}
 
   get remainingMs(): number {
-    return this.timer === undefined ? 0 : Math.max(0, this.endsAt - now());
+    return this.endsAt === -Infinity ? 0 : Math.max(0, this.endsAt - now());
   }
 
   /** A shorter pause never cuts a longer one. */
   extend(durationMs: number): void {
     if (durationMs <= this.remainingMs) return;
     this.endsAt = now() + durationMs;
-    this.endOnTime();
+    this.timer.stop();
+    this.timer.fireBy(this.endsAt);
     this.onChange(durationMs);
   }
 
   end(): void {
-    if (this.timer === undefined) return;
-    clearTimeout(this.timer);
-    this.timer = undefined;
+    if (this.endsAt === -Infinity) return;
+    this.timer.stop();
+    this.endsAt = -Infinity;
     this.onChange(0);
-  }
-
-  /** Waiters have a timer of their own, which keeps the process alive. */
-  private endOnTime(): void {
-    clearTimeout(this.timer);
-    const ms = Math.min(Math.ceil(this.endsAt - now()), LONGEST_TIMER_MS);
-    // Timers count whole milliseconds, so they may fire a moment early.
-    const isEarly = (): boolean => ms === LONGEST_TIMER_MS || (this.remainingMs > 0 && this.remainingMs < 2);
-    this.timer = setTimeout(() => (isEarly() ? this.endOnTime() : this.end()), ms).unref();
   }
 }
 
