@@ -1,4 +1,5 @@
 import type { Call } from '../model/call.js';
+import { LONGEST_TIMER_MS } from '../util/timer.js';
 
 /** How many waiters without a deadline one compartment holds. */
 export const MAX_BACKLOG = 100_000;
@@ -12,6 +13,8 @@ export class Backlog<Waiter extends { readonly call: Call }> {
   /** The tenants that have each count. */
   private readonly tenantsByCount = new Map<number, Set<Partition>>();
   private highestCount = 0;
+  /** What will let them start, such as the end of an override, may not keep the process alive itself. */
+  private keepAlive: NodeJS.Timeout | undefined;
 
   get size(): number {
     return this.waiters.size;
@@ -26,12 +29,14 @@ export class Backlog<Waiter extends { readonly call: Call }> {
   }
 
   add(waiter: Waiter): void {
+    if (this.size === 0) this.keepAlive = setTimeout(() => {}, LONGEST_TIMER_MS);
     this.waiters.add(waiter);
     this.count(waiter.call.partition, 1);
   }
 
   remove(waiter: Waiter): void {
     this.waiters.delete(waiter);
+    if (this.size === 0) clearTimeout(this.keepAlive);
     this.count(waiter.call.partition, -1);
   }
 
