@@ -8,6 +8,11 @@ const DECAY = 255 / 256;
 const MAX_CREDIT_CALLS = 2;
 /** When nobody has waited for this long, no flow owes anything. */
 const FORGIVEN_AFTER_MS = 60_000;
+/** When a call ends, its flow owes at most twice what its calls usually take, within these bounds. */
+const MIN_DEBT_LIMIT_MS = 1000;
+const MAX_DEBT_LIMIT_MS = 60_000;
+/** What is left of a flow's longest call in `usualMs`, each time one of its calls ends. */
+const USUAL_DECAY = 7 / 8;
 
 /** Waiters may come and go while no call starts, so idle accounts are also swept when there are this many. */
 const MAX_UNSWEPT = 1000;
@@ -21,6 +26,8 @@ interface Account<Flow> extends Ranked {
   /** Slot time divided by share, up to `countedAt`. */
   used: number;
   countedAt: number;
+  /** How long its longer calls have taken of late. */
+  usualMs: number;
   hasBeenIdle: boolean;
 }
 
@@ -96,15 +103,22 @@ export class SlotTime<Flow extends Competitor> implements Rotation<Flow> {
   hold(owner: Competitor, slots: number): () => void {
     const account = this.open(owner);
     const startedAt = this.tickedAt;
+    // Fixed now, so that calls which hang together do not make each other look usual.
+    const limitMs = Math.min(Math.max(2 * account.usualMs, MIN_DEBT_LIMIT_MS), MAX_DEBT_LIMIT_MS);
     account.slots += slots;
     this.forgetIdle();
-    return () => this.release(account, slots, startedAt);
+    return () => this.release(account, slots, startedAt, limitMs);
   }
 
-  private release(account: Account<Flow>, slots: number, startedAt: number): void {
+  private release(account: Account<Flow>, slots: number, startedAt: number, limitMs: number): void {
     this.count(account);
     account.slots -= slots;
-    const ms = this.tickedAt - startedAt;
+    const heldMs = this.tickedAt - startedAt;
+    account.usualMs = Math.max(heldMs, account.usualMs * USUAL_DECAY);
+    // To repay a call that hung would starve its flow for as long again.
+    if (heldMs > limitMs)
+      account.used = Math.min(account.used, this.level + (slots * limitMs) / account.share);
+    const ms = Math.min(heldMs, limitMs);
     this.durations = this.durations * DECAY + ms;
     this.squaredDurations = this.squaredDurations * DECAY + ms * ms;
     if (account.flow !== undefined) return this.rerank(account);
@@ -141,6 +155,7 @@ export class SlotTime<Flow extends Competitor> implements Rotation<Flow> {
         slots: 0,
         used: 0,
         countedAt: 0,
+        usualMs: 0,
         hasBeenIdle: false,
         rank: 0,
         order: 0,

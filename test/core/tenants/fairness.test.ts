@@ -139,6 +139,30 @@ describe("fairness: 'time'", () => {
     expect(steady.longestWaitMs).toBeLessThan(100);
   });
 
+  test.each([1, 3])('does not make a tenant repay in full %i calls that hung', (slots) => {
+    const c = byTime(slots);
+    client(c, A, 600_000, slots).isStopped = true;
+    const clients = [client(c, A, 10), client(c, B, 10)];
+    run(602_500);
+    expect(partsOver(2000, ...clients).time).toEqual(near([0.5, 0.5], 0.05));
+  });
+
+  test('does not make a child repay in full a call that hung', () => {
+    const child = { ...WAITS, parent: 'top' };
+    const { a, b } = family({ top: { maxConcurrentCalls: 1, fairness: 'time' }, a: child, b: child });
+    client(a, {}, 600_000, 1).isStopped = true;
+    const clients = [client(a, {}, 10), client(b, {}, 10)];
+    run(601_500);
+    expect(partsOver(2000, ...clients).time).toEqual(near([0.5, 0.5], 0.05));
+  });
+
+  test.each([1, 3])('charges in full for calls that always take long, with %i slots', (slots) => {
+    const c = byTime(slots);
+    const clients = [client(c, A, 20_000), client(c, B, 200)];
+    run(30_000);
+    expect(partsOver(400_000, ...clients).time).toEqual(near([0.5, 0.5], 0.04));
+  });
+
   test('counts calls that started before anybody waited, and are still running', async () => {
     const c = byTime(3);
     const running = [hold(c, A), hold(c, A), hold(c, { partition: 'c' })];
