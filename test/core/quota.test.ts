@@ -100,3 +100,36 @@ test("a parent's quota is shared by its children", async () => {
   ]);
   expect(b.status().quotaAvailable).toBe(1000);
 });
+
+test.each([
+  [{ tokens: 10 }, 6000],
+  [{ tokens: 1000 }, 60],
+  [{ tokens: 10, per: '1s' }, 100],
+])('a spent quota that is lowered to %o is empty, and not in debt', async (lower, retryAfterMs) => {
+  const compartment = compartmentWith({ quota: { tokens: 10_000, per: '1m' } });
+  await attempt(compartment, { cost: 10_000 });
+  compartment.configure({ quota: lower });
+  expect(await attempt(compartment)).toBe('quota-exhausted');
+  await advance(retryAfterMs);
+  expect([await attempt(compartment), await attempt(compartment)]).toEqual(['admitted', 'quota-exhausted']);
+});
+
+test.each([{ tokens: 10 }, { per: '1000s' }])(
+  'a debt lasts no longer after a change to %o',
+  async (lower) => {
+    const compartment = compartmentWith({ quota });
+    await compartment.execute((permit) => permit.setCost(1500));
+    compartment.configure({ quota: lower });
+    await advance(4900);
+    expect(compartment.status().quotaAvailable).toBe(-1);
+    await advance(100);
+    expect(compartment.status().quotaAvailable).toBe(0);
+  },
+);
+
+test('a quota that is lowered and raised again is not refilled by that', async () => {
+  const compartment = compartmentWith({ quota });
+  await attempt(compartment, { cost: 1000 });
+  for (const tokens of [100, 10, 1000]) compartment.configure({ quota: { tokens } });
+  expect(compartment.status().quotaAvailable).toBe(0);
+});

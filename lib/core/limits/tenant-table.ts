@@ -39,7 +39,7 @@ export class Tenant implements Linked<Tenant> {
 
   /** To forget it would give it tokens, or clear its failures. */
   get isIndebted(): boolean {
-    return this.circuit?.isClean === false || (this.bucket?.msUntilRoom(Infinity) ?? 0) > 0;
+    return this.circuit?.isClean === false || (this.bucket?.spent ?? 0) > 0;
   }
 }
 

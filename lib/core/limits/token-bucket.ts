@@ -5,6 +5,8 @@ import { now } from '../util/clock.js';
 export class TokenBucket {
   private tokens: number;
   private refilledAt = now();
+  /** What was spent under a higher quota and is too much for this one. It refills at the higher quota's rate. */
+  private uncounted: TokenBucket | undefined = undefined;
 
   constructor(private quota: QuotaSettings) {
     this.tokens = quota.tokens;
@@ -22,11 +24,24 @@ export class TokenBucket {
     return this.tokens;
   }
 
-  /** What was spent stays spent. */
+  /** What has not refilled yet, with what a lower quota does not count. */
+  get spent(): number {
+    return this.capacity - this.available + (this.uncounted?.spent ?? 0);
+  }
+
+  /**
+   * What was spent stays spent, but a change neither puts the bucket into debt nor makes a debt last longer. The rest
+   * counts again under a higher quota, so that a change and back refills nothing.
+   */
   configure(quota: QuotaSettings): void {
-    const { available, capacity } = this;
-    if (quota.tokens !== capacity) this.tokens = quota.tokens - (capacity - available);
+    const { quota: before, perMs } = this;
+    if (quota.tokens === before.tokens && quota.per === before.per) return;
+    const { spent, available, uncounted } = this;
     this.quota = quota;
+    this.tokens = Math.max(quota.tokens - spent, Math.min(0, available) * Math.min(1, this.perMs / perMs));
+    const rest = this.tokens - (quota.tokens - spent);
+    this.uncounted = rest > 0 ? new TokenBucket(uncounted?.spent ? uncounted.quota : before) : undefined;
+    this.uncounted?.spend(rest);
   }
 
   /** Never refuses. A negative amount gives tokens back. */
