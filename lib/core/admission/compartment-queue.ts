@@ -4,6 +4,7 @@ import { FULL, PARENT_FULL } from '../limits/slots.js';
 import { TenantSlots } from '../limits/tenant-slots.js';
 import { anyTenantHas, type TenantTable } from '../limits/tenant-table.js';
 import { isBacklog, PRIORITIES, type Call } from '../model/call.js';
+import type { RejectionReason } from '../model/exceptions.js';
 import { FairQueue, type QueueHost, type TenantQueue } from '../queue/fair-queue.js';
 import { BACKLOG, INNER, keyOf, QUEUES_PER_LEVEL, REQUESTS } from '../queue/keys.js';
 import { policyFor, type QueuePolicy } from '../queue/policy.js';
@@ -158,11 +159,15 @@ export class CompartmentQueue implements QueueHost<QueuedCall>, Dispatchable {
   /** The waiter that a call which fits must still let go first, with the limit of both that it waits for. */
   private waiterAhead(call: Call, isQueued: boolean): Blocker | undefined {
     const key = keyOf(call);
-    const sameTenant = this.queues[key]?.waitersOf(call.partition, call.priorityIndex)?.head.call;
+    const ownQueue = this.queues[key]?.waitersOf(call.partition, call.priorityIndex);
+    const sameTenant = ownQueue?.head.call;
     const own = sameTenant && this.limits.blockingCheck(sameTenant);
     if (own?.limit.perTenant && !own.limit.perFlow) return { check: own, call: sameTenant! };
     let child: CompartmentQueue | undefined;
     for (const level of this.levelsOf(call)) {
+      const claimed =
+        level.claimAhead(call, ownQueue) ?? (sameTenant && level.claimAhead(sameTenant, ownQueue));
+      if (claimed !== undefined) return claimed;
       // A newcomer within its reservation passes the queue. A waiter does only as its compartment's next.
       const passes = !isQueued && child?.fitsReservation(call.weight) === true;
       const turn = level.waiting > 0 && !passes ? level.queues[key]?.turn() : undefined;
@@ -173,6 +178,13 @@ export class CompartmentQueue implements QueueHost<QueuedCall>, Dispatchable {
       child = level;
     }
     return undefined;
+  }
+
+  /** The tenant's quota here, if it has too few tokens for the call beside those that earlier waiters claim. */
+  private claimAhead(given: Call, ownQueue: TenantQueue<QueuedCall> | undefined): Blocker | undefined {
+    const call = this.queues[keyOf(given)]?.claims.addTo(given, ownQueue) ?? given;
+    const check = call === given ? undefined : this.limits.tenantCheckOf(call);
+    return check && { check, call };
   }
 
   blockerOf(call: Call, isQueued: boolean): Blocker | undefined {
@@ -272,9 +284,10 @@ export class CompartmentQueue implements QueueHost<QueuedCall>, Dispatchable {
   }
 
   /** It also sets the timer for a block that time will end. */
-  blocksTenant(call: Call): boolean {
+  blocksTenant(call: Call): RejectionReason | undefined {
     const { limits } = this;
-    if (limits.tenantBlockOf(call) === undefined) return false;
+    const block = limits.tenantBlockOf(call);
+    if (block === undefined) return undefined;
     let ms = 0;
     for (const check of limits.checks) {
       const { limit, owner } = check;
@@ -283,7 +296,7 @@ export class CompartmentQueue implements QueueHost<QueuedCall>, Dispatchable {
         ms = Math.max(ms, limit.msUntilRoom?.(asChecked(check, call)) ?? 0);
     }
     if (ms > 0) this.tenantTimers.fireBy(call.partition, now() + ms);
-    return true;
+    return block.reason;
   }
 
   fitsAt(depth: number, call: Call): boolean {

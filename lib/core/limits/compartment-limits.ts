@@ -109,6 +109,11 @@ export class CompartmentLimits {
     return undefined;
   }
 
+  /** The limit that `tenantBlockOf` speaks for. */
+  tenantCheckOf(call: Call): Check | undefined {
+    return this.tenantChecks.find((check) => askForWaiter(check, call) !== undefined);
+  }
+
   /** Which of the limits that all tenants share in the compartment at `depth` has no room for a waiter. */
   shortageAt(depth: number, call: Call): Check | undefined {
     for (const check of this.sharedChecksAt[depth]!)

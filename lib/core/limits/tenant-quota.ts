@@ -61,11 +61,13 @@ export class TenantQuota implements Limit {
   }
 
   countWaiter(call: Call, change: 1 | -1): void {
-    if (isBacklog(call)) return;
-    const demand = this.demands.get(call.partition) ?? new Demand();
-    demand.count(call, change);
-    if (demand.waiters > 0) this.demands.set(call.partition, demand);
-    else this.demands.delete(call.partition);
+    if (!isBacklog(call)) {
+      const demand = this.demands.get(call.partition) ?? new Demand();
+      demand.count(call, change);
+      if (demand.waiters > 0) this.demands.set(call.partition, demand);
+      else this.demands.delete(call.partition);
+    }
+    // The others may have been leaving tokens for it.
     if (change < 0 && this.table.usageOf(call.partition).queued > 0) this.host.wakeTenant(call.partition);
   }
 

@@ -1,9 +1,11 @@
+import type { RejectionReason } from '../model/exceptions.js';
 import { PRIORITIES, type Call } from '../model/call.js';
 import { List, type Linked } from '../util/list.js';
 import { ParkedTenants } from './parked-tenants.js';
 import type { QueuePolicy } from './policy.js';
 import type { Competitor, Rotation } from './rotation.js';
 import type { Shares } from './shares.js';
+import { TokenClaims } from './token-claims.js';
 
 const ANY_TENANT = { partition: Symbol('any tenant') };
 
@@ -27,8 +29,8 @@ export interface QueueHost<Waiter extends Queued<Waiter>> {
   /** No call at all could get a slot here. */
   readonly isFull: boolean;
   readonly reservingChildren: ReadonlySet<QueueHost<Waiter>>;
-  /** Whether a limit of the call's tenant in this compartment blocks it. */
-  blocksTenant(call: Call): boolean;
+  /** Why a limit of the call's tenant in this compartment blocks it, if one does. */
+  blocksTenant(call: Call): RejectionReason | undefined;
   /** Whether a waiter of this compartment fits the shared limits of the one at `depth`: itself or an ancestor. */
   fitsAt(depth: number, call: Call): boolean;
   fitsReservation(weight: number): boolean;
@@ -70,12 +72,19 @@ export class TenantQueue<Waiter extends Queued<Waiter>> extends List<Waiter> imp
   offer(): Waiter | undefined {
     const waiter = this.head;
     for (let queue: FairQueue<Waiter> | undefined = this.owner; queue !== undefined; queue = queue.parent) {
-      if (!queue.host.blocksTenant(waiter.call)) continue;
+      const reason = queue.host.blocksTenant(queue.claims.addTo(waiter.call, this));
+      if (reason === undefined) continue;
+      if (reason === 'partition-quota-exhausted') queue.claims.add(this);
       this.unpark();
       (this.parkedIn = queue.parked).add(this);
       return undefined;
     }
     return waiter;
+  }
+
+  endClaims(): void {
+    for (let queue: FairQueue<Waiter> | undefined = this.owner; queue !== undefined; queue = queue.parent)
+      queue.claims.remove(this);
   }
 
   unpark(): void {
@@ -121,6 +130,7 @@ class ChildEntry<Waiter extends Queued<Waiter>> implements Flow<Waiter> {
 export class FairQueue<Waiter extends Queued<Waiter>> {
   /** Queues, here and below, that a tenant's limit of this compartment blocks. */
   readonly parked = new ParkedTenants<TenantQueue<Waiter>>();
+  readonly claims = new TokenClaims<TenantQueue<Waiter>>();
   private rotations: Rotation<Flow<Waiter>>[];
   private readonly tenants = PRIORITIES.map(() => new Map<string | undefined, TenantQueue<Waiter>>());
   private readonly entries: Flow<Waiter>[] = PRIORITIES.map((_, index) => new ChildEntry(this, index));
@@ -189,6 +199,7 @@ export class FairQueue<Waiter extends Queued<Waiter>> {
   remove(waiter: Waiter): void {
     const waiters = waiter.tenantQueue!;
     const wasHead = waiters.head === waiter;
+    if (wasHead) waiters.endClaims();
     waiters.remove(waiter);
     waiter.tenantQueue = undefined;
     if (waiters.first === undefined) {
@@ -236,6 +247,9 @@ export class FairQueue<Waiter extends Queued<Waiter>> {
   wakeTenant(partition: string | undefined, keepsTurn: boolean): void {
     for (const key of [partition, ANY_TENANT.partition])
       this.heldUp.get(key)?.forEach((queue) => queue.rejoinParent());
+    // A call that needs the whole bucket has its tokens at the same moment as those that leave them.
+    const claimant = this.claims.of(partition).find(({ parkedIn }) => parkedIn === this.parked);
+    if (claimant !== undefined) this.unpark(claimant, keepsTurn);
     this.parked.wake(partition, (waiters) => this.unpark(waiters, keepsTurn));
   }
 

@@ -101,6 +101,19 @@ describe('plans', () => {
     expect(await attempt(c, FREE)).toBe('partition-quota-exhausted');
   });
 
+  test('block a tenant for no longer than the lower quota would, and refill nothing on the way back', async () => {
+    const plans = { free: { quota: perSecond(2) }, pro: { quota: { tokens: 1000, per: 100_000 } } };
+    const c = compartmentWith({ partitions: { plans } });
+    await attempt(c, { ...PRO, cost: 1000 });
+    expect(await attempt(c, FREE)).toBe('partition-quota-exhausted');
+    await advance(500);
+    expect(await attempt(c, FREE)).toBe('admitted');
+    await advance(4500);
+    await attempt(c, B);
+    await attempt(c, { ...PRO, cost: 0 });
+    expect(c.partitionStatus('a').quotaAvailable).toBe(52);
+  });
+
   test('that are unknown give the plain limits and one warning; without plans, none', async () => {
     const c = compartmentWith({ partitions });
     await attempt(c, PRO);
@@ -213,6 +226,74 @@ describe("a tenant's quota", () => {
     expect(await tally(calls)).toEqual({ running: 4 });
     for (const call of calls) await call.finish();
     expect([c.status().active, vi.getTimerCount()]).toEqual([0, 0]);
+  });
+
+  describe('of a parent', () => {
+    function children(cheapWaitMs: number, more: CompartmentOptions = {}) {
+      return family({
+        top: { partitions: { quota: perSecond(10) } },
+        cheap: { parent: 'top', maxWaitDuration: cheapWaitMs },
+        costly: { parent: 'top', maxWaitDuration: '1m', ...more },
+      });
+    }
+
+    /** Calls for twice the refill, for `ms`. Gives the number that started. */
+    async function stream(ms: number, call: (work: () => void) => Promise<unknown>) {
+      let starts = 0;
+      for (let time = 0; time < ms; time += 50) {
+        call(() => void starts++).catch(() => {});
+        await advance(50);
+      }
+      return starts;
+    }
+
+    test.each([0, 60_000].flatMap((waitMs) => [5, 10].map((cost) => [cost, waitMs] as const)))(
+      'lets a call that costs %i start beside cheap calls of a sibling, which wait %i ms',
+      async (cost, waitMs) => {
+        const { cheap, costly } = children(waitMs);
+        holdMany(12, cheap, A);
+        const call = hold(costly, { ...A, cost });
+        await stream(cost * 100 + 200, (work) => cheap.execute(work, A));
+        expect([call.state, await attempt(cheap, B)]).toEqual(['running', 'admitted']);
+      },
+    );
+
+    test.each(['normal', 'critical'] as const)(
+      'lets a costly %s job start beside cheap jobs',
+      async (priority) => {
+        const { cheap, costly } = children(0);
+        await attempt(cheap, { ...A, cost: 10 });
+        job(cheap, A);
+        const call = job(costly, { ...A, cost: 8, priority });
+        await stream(1000, (work) => new Job().run(() => cheap.execute(work, A)));
+        expect(call.state).toBe('running');
+      },
+    );
+
+    test('keeps the tokens that a call has waited for until its slot is free, and no more', async () => {
+      const { cheap, costly } = children(60_000, { maxConcurrentCalls: 1 });
+      const other = hold(costly, B);
+      await attempt(cheap, { ...A, cost: 10 });
+      const call = hold(costly, { ...A, cost: 5 });
+      expect(await stream(2020, (work) => cheap.execute(work, A))).toBe(15);
+      await other.finish();
+      expect(call.state).toBe('running');
+    });
+
+    test('does not let costly calls starve the cheap ones', async () => {
+      const { cheap, costly } = children(60_000);
+      holdMany(12, costly, { ...A, cost: 5 });
+      expect(await stream(3000, (work) => cheap.execute(work, A))).toBeGreaterThanOrEqual(4);
+    });
+
+    test.each([hold, job])('frees the tokens of a call that gives up', async (make) => {
+      const { cheap, costly } = children(60_000);
+      await attempt(cheap, { ...A, cost: 7 });
+      const [first, second] = [make(costly, { ...A, cost: 9 }), make(cheap, A)];
+      expect(await states(first, second)).toEqual(['waiting', 'waiting']);
+      await first.abort();
+      expect(second.state).toBe('running');
+    });
   });
 
   test.each([1, 2, 3, 4, 5, 6])('is neither passed nor wasted over children, with seed %i', async (seed) => {
