@@ -7,36 +7,42 @@ import { availableParallelism } from 'node:os';
 import { isMainThread, parentPort, Worker } from 'node:worker_threads';
 import { BulkheadRegistry } from 'nestjs-bulkhead';
 import { Job, observe } from '../../dist/esm/core/extension.js';
-import { check, PROPERTIES } from '../core/property/run.mjs';
+import { check, install, PROPERTIES } from '../core/property/run.mjs';
 
 const library = { BulkheadRegistry, Job, observe };
 const NAMES = Object.keys(PROPERTIES);
 const BATCH_STEPS = 100_000;
 
 if (!isMainThread) {
+  // Once, since each change of the global clocks makes V8 compile the library again.
+  install();
   parentPort.on('message', async ({ property, ...batch }) =>
     parentPort.postMessage(await check(library, property, batch)),
   );
 }
 
 async function replay(property, firstSeed) {
-  const { failure } = await check(library, property, { firstSeed, steps: 1, onTrace: console.log });
-  if (failure) process.exitCode = 1;
+  install();
+  const { failures } = await check(library, property, { firstSeed, steps: 1, onTrace: console.log });
+  if (failures.length > 0) process.exitCode = 1;
 }
 
 async function explore(total, threads) {
   const done = Object.fromEntries(NAMES.map((name) => [name, 0]));
   const steps = Math.min(BATCH_STEPS, Math.ceil(total / NAMES.length));
-  const failures = [];
+  const failed = [];
   let batches = 0;
   const keepBusy = async () => {
     const worker = new Worker(new URL(import.meta.url));
-    while (batches * steps < total && failures.length === 0) {
+    while (batches * steps < total) {
       const property = NAMES[batches++ % NAMES.length];
       worker.postMessage({ property, steps, firstSeed: randomInt(2 ** 31) });
       const [result] = await once(worker, 'message');
       done[property] += result.steps;
-      if (result.failure) failures.push(result.failure);
+      for (const { seed, fault } of result.failures) {
+        failed.push(`${property} ${seed}`);
+        console.log(`VIOLATION in ${failed.at(-1)}: ${fault}`);
+      }
       if (process.stderr.isTTY) process.stderr.write(`  ${Math.floor((100 * batches * steps) / total)}%\r`);
     }
     await worker.terminate();
@@ -48,10 +54,10 @@ async function explore(total, threads) {
   const all = Object.values(done).reduce((sum, count) => sum + count);
   for (const name of NAMES) console.log(`  ${name.padEnd(14)} ${done[name]} steps`);
   console.log(`${all} steps, ${Math.round((all * 1e6) / (user + system))} for each second of CPU`);
-  for (const { property, seed, fault } of failures)
-    console.log(`VIOLATION: ${fault}\n  Replay it: npm run bench -- property ${property} ${seed}`);
-  if (failures.length > 0) process.exitCode = 1;
-  else console.log('No violation');
+  if (failed.length === 0) return console.log('No violation');
+  console.log(`${failed.length} seeds failed. Replay them:`);
+  for (const seed of failed) console.log(`  npm run bench -- property ${seed}`);
+  process.exitCode = 1;
 }
 
 export async function run([first = 1e8, second]) {

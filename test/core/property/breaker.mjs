@@ -28,11 +28,12 @@ export class Breaker {
     return this.#phase;
   }
 
+  /** Says whether that opened the circuit. */
   record(phase, outcome, ms) {
-    if (phase !== this.#phase || phase.state === 'open') return;
+    if (phase !== this.#phase || phase.state === 'open') return false;
     if (outcome === 'ignored') {
       phase.admitted--;
-      return;
+      return false;
     }
     const { now } = this.clock;
     const { slowCallRateThreshold, slowCallDurationThreshold } = this.options;
@@ -45,6 +46,7 @@ export class Breaker {
     });
     this.#slide();
     this.#judge();
+    return this.#phase.state === 'open';
   }
 
   configure(options) {

@@ -13,6 +13,8 @@ export class Level {
   heldInParent = 0;
   /** Its own, oldest first. */
   waiters = [];
+  /** All that need a slot here: its own, and those of its descendants. */
+  contenders = [];
   lastEmptyAt = 0;
   totals = { admitted: 0, rejected: 0, cancelled: 0 };
   tenants = undefined;
@@ -104,6 +106,8 @@ export class Call {
   sharers = 0;
   /** What it took at each level when it started. */
   holds = [];
+  /** The breakers that have yet to judge it. */
+  probes = undefined;
   outcome = undefined;
   startedAt = undefined;
 
@@ -151,8 +155,9 @@ export class Call {
     for (const level of this.path) {
       const { tenants, bucket, breaker } = level;
       const tenant = tenants?.get(this.tenant);
-      const probes = [breaker, tenant?.breaker].filter(Boolean).map((its) => [its, its.admit()]);
-      this.holds.push({ level, tenant, bucket, probes, spendsOwn: tenants?.haveQuotas });
+      this.#probe(level, tenant?.breaker, true);
+      this.#probe(level, breaker, false);
+      this.holds.push({ level, tenant, bucket, spendsOwn: tenants?.haveQuotas });
       bucket?.spend(this.cost);
       tenant?.bucket?.spend(this.cost);
     }
@@ -180,19 +185,35 @@ export class Call {
   drop() {
     this.state = 'over';
     this.#endDue();
-    if (this.enclosing === undefined) return;
-    this.enclosing.sharers--;
-    this.enclosing.#freeIfUnshared();
+    this.#leaveEnclosing();
   }
 
   /** Tells each breaker, once. */
   judge(outcome) {
-    for (const hold of this.holds) {
-      const { isFailure = (error) => error.status === undefined } = hold.level.options;
+    const { probes } = this;
+    this.probes = undefined;
+    if (probes === undefined) return;
+    for (const { level, breaker, phase, isTenants } of probes.sort((a, b) => b.isTenants - a.isTenants)) {
+      const { isFailure = (error) => error.status === undefined } = level.options;
       const judged = typeof outcome === 'string' ? outcome : isFailure(outcome) ? 'failure' : 'success';
-      for (const [breaker, phase] of hold.probes.splice(0))
-        breaker.record(phase, judged, this.level.clock.now - this.startedAt);
+      const hasOpened = breaker.record(phase, judged, level.clock.now - this.startedAt);
+      if (!hasOpened || level.root.isClustered) continue;
+      // Its waiters are refused at once, so the calls that they kept are judged before this one's other breakers.
+      for (const waiter of level.contenders)
+        if (!isTenants || waiter.tenant === this.tenant) waiter.#leaveEnclosing();
     }
+  }
+
+  #probe(level, breaker, isTenants) {
+    if (breaker) (this.probes ??= []).push({ level, breaker, phase: breaker.admit(), isTenants });
+  }
+
+  #leaveEnclosing() {
+    const { enclosing } = this;
+    if (enclosing === undefined) return;
+    this.enclosing = undefined;
+    enclosing.sharers--;
+    enclosing.#freeIfUnshared();
   }
 
   #endDue() {
@@ -230,13 +251,26 @@ export function tenantHasSlots({ path, tenant, weight }) {
 
 /** A call leaves the tokens that its tenant's more urgent waiters need. */
 function ownTokensNeeded({ tenant, rank, cost }, level) {
-  const below = ({ waiters, children }) => [...waiters, ...children.flatMap(below)];
-  return below(level)
-    .filter(
-      (other) =>
-        other.tenant === tenant && other.rank < rank && other.path.includes(level) && !other.isAborted,
-    )
-    .reduce((sum, other) => sum + other.cost, cost);
+  let tokens = cost;
+  for (const other of level.contenders)
+    if (other.tenant === tenant && other.rank < rank && !other.isAborted) tokens += other.cost;
+  return tokens;
+}
+
+/** Whether its tenant's quota is too low for the call beside the costlier ones that wait in other compartments. */
+export function mayLeaveTokens(call) {
+  const { tenant, rank, cost, sharedLevels } = call;
+  for (const level of call.path) {
+    const its = level.tenants?.get(tenant);
+    if (cost === 0 || !its?.bucket) continue;
+    let claimed = 0;
+    for (const other of level.contenders) {
+      const isPeer = other.tenant === tenant && other.rank === rank && other.sharedLevels === sharedLevels;
+      if (isPeer && other.level !== call.level && other.cost > cost) claimed += other.cost;
+    }
+    if (claimed > 0 && !hasTokens({ cost: ownTokensNeeded(call, level) + claimed }, its)) return true;
+  }
+  return false;
 }
 
 function tenantObstacleOf(call) {

@@ -1,7 +1,7 @@
 import { BulkheadRegistry } from 'nestjs-bulkhead';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { Job, observe } from '../../../lib/core/extension.js';
-import { check } from './run.mjs';
+import { check, install } from './run.mjs';
 
 const words = (text: string) => text.trim().split(/\s+/);
 
@@ -64,11 +64,12 @@ test.each(
     },
   ].map(({ title, ...run }) => [title, run] as const),
 )('%s', { timeout: 120_000 }, async (_, { property, steps, reaches }) => {
-  const { failure, seen } = await check({ BulkheadRegistry, Job, observe }, property, {
+  onTestFinished(install());
+  const { failures, seen } = await check({ BulkheadRegistry, Job, observe }, property, {
     firstSeed: 1,
     steps,
   });
-  expect(failure, 'Replay it with: npm run bench -- property <property> <seed>').toBeUndefined();
+  expect(failures, 'Replay it with: npm run bench -- property <property> <seed>').toEqual([]);
   expect(
     reaches.filter((situation) => !seen.has(situation)),
     'never reached',

@@ -1,5 +1,5 @@
 // Rules 3 to 5 of docs/internals.md, as questions about a list of waiters.
-import { fitsAt, isWithinReservation, tenantHasRoom } from './model.mjs';
+import { fitsAt, isWithinReservation, mayLeaveTokens, obstacleOf, tenantHasRoom } from './model.mjs';
 
 const STANDING_MS = 100;
 
@@ -53,6 +53,7 @@ function contends(waiter, level) {
 /** Whether one of `waiters` may be holding back a call that fits. */
 export function mayBeHeldBack(call, waiters) {
   if (waiterAhead(call, true) || (mayBeReversed(call.level) && peersOf(call).length > 0)) return true;
+  if (mayLeaveTokens(call)) return true;
   return call.path.some((level, index) =>
     waiters.some((other) => {
       if (other === call || other.rank > call.rank || other.sharedLevels !== call.sharedLevels) return false;
@@ -65,14 +66,27 @@ export function mayBeHeldBack(call, waiters) {
   );
 }
 
+/** Whether a costlier call of its tenant is the only waiter of the hierarchy, and lacks nothing but their tokens. */
+function mustLeaveTokens({ level: { root }, tenant, rank, cost, sharedLevels }) {
+  const [other] = root.contenders;
+  if (root.contenders.length !== 1 || cost === 0 || sharedLevels > 0 || other.cost <= cost) return false;
+  if (other.tenant !== tenant || other.rank !== rank || !root.tenants) return false;
+  const isFree = (level) => fitsAt(other, level) && (level === root || !level.tenants);
+  return other.path.every(isFree) && obstacleOf(other) === 'partition-quota-exhausted';
+}
+
 /** Whether a newcomer has a waiter before it in its own compartment: one of its tenant, or of a higher priority. */
 export function mustGiveWay(call) {
   const { level, path, rank, sharedLevels } = call;
+  if (mustLeaveTokens(call)) return true;
   if (path.some((above) => isWithinReservation(call, above))) return false;
   // Its tenant's first waiter may have changed to one that fits.
   if (mayBeReversed(level)) return false;
   const outranks = (other) =>
-    other.rank < rank && other.sharedLevels === sharedLevels && contends(other, level);
+    other.rank < rank &&
+    other.sharedLevels === sharedLevels &&
+    contends(other, level) &&
+    !mayLeaveTokens(other);
   return waiterAhead(call) !== undefined || level.waiters.some(outranks);
 }
 

@@ -42,6 +42,7 @@ export class Referee {
       call.level.lastEmptyAt = this.clock.now;
     call.admittedBefore = call.level.totals.admitted;
     call.level.waiters.push(call);
+    for (const { contenders } of call.path) contenders.push(call);
     this.waiters.push(call);
   }
 
@@ -261,5 +262,6 @@ export class Referee {
   #leaveQueue(call) {
     remove(this.waiters, call);
     remove(call.level.waiters, call);
+    for (const { contenders } of call.path) remove(contenders, call);
   }
 }

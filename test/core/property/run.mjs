@@ -1,6 +1,6 @@
 // Runs the properties on seeds. The tests give it the source, and the benchmark command the build.
 import { Logger } from '@nestjs/common';
-import { Clock } from './clock.mjs';
+import { Clock, realTurn } from './clock.mjs';
 import { backlog, nestedJobs } from './jobs.mjs';
 import { observe } from './observe.mjs';
 import { Random } from './random.mjs';
@@ -20,45 +20,64 @@ export const PROPERTIES = {
 /** What the library logs when its own code has thrown. */
 const INTERNAL_ERROR = /while it was being settled|A listener of events threw/;
 
+const clock = new Clock();
+/** The run of the seed that is being played. */
+let current;
+
+const onUncaught = (error) => current.require(false, `uncaught ${error?.stack ?? error}`);
+
+function write(line) {
+  current.log.push(line);
+  current.require(!INTERNAL_ERROR.test(line), line);
+}
+
+/** Takes over the clocks, the log and uncaught errors, as `check` needs. Returns the function that gives them back. */
+export function install() {
+  Logger.overrideLogger({ log: write, warn: write, error: write });
+  process.on('uncaughtException', onUncaught);
+  const uninstall = clock.install();
+  return () => {
+    process.off('uncaughtException', onUncaught);
+    uninstall();
+  };
+}
+
 /**
- * Plays one property on `firstSeed` and those after it, until it has taken `steps` steps or a seed has failed.
+ * Plays one property on `firstSeed` and those after it, until it has taken `steps` steps, and lists the seeds that fail.
  * `library` has `BulkheadRegistry`, `Job` and `observe`. `onTrace` is given a line for everything that happens.
  */
 export async function check(library, property, { firstSeed, steps, onTrace }) {
-  const clock = new Clock();
-  const result = { steps: 0, seen: new Set(), failure: undefined };
-  let seed = firstSeed;
-  let log;
-  // Noted and not thrown, since the library would catch what work throws.
-  const require = (holds, fault) => {
-    if (holds || result.failure) return;
-    result.failure = { property, seed, fault };
-    onTrace?.(`FAULT: ${fault}`);
-  };
-  const write = (line) => {
-    log.push(line);
-    require(!INTERNAL_ERROR.test(line), line);
-  };
-  const shared = {
-    library,
-    clock,
-    require,
-    seen: result.seen,
-    hasFailed: () => result.failure !== undefined,
-    trace: onTrace && ((line) => onTrace(`${String(clock.now).padStart(6)} ${line}`)),
-  };
-  Logger.overrideLogger({ log: write, warn: write, error: write });
-  const uninstall = clock.install();
-  try {
-    for (; result.steps < steps && !result.failure; seed++) {
-      clock.reset();
-      log = [];
-      result.steps += await PROPERTIES[property]({ ...shared, log, random: new Random(seed) });
+  const result = { steps: 0, seen: new Set(), failures: [] };
+  const trace = onTrace && ((line) => onTrace(`${String(clock.now).padStart(6)} ${line}`));
+  for (let seed = firstSeed; result.steps < steps; seed++) {
+    let hasFailed = false;
+    // Noted and not thrown, since the library would catch what work throws.
+    const require = (holds, fault) => {
+      if (holds || hasFailed) return;
+      hasFailed = true;
+      result.failures.push({ property, seed, fault });
+      onTrace?.(`FAULT: ${fault}`);
+    };
+    clock.reset();
+    const random = new Random(seed);
+    current = {
+      library,
+      clock,
+      require,
+      seen: result.seen,
+      hasFailed: () => hasFailed,
+      trace,
+      log: [],
+      random,
+    };
+    try {
+      result.steps += Math.max(1, await PROPERTIES[property](current));
+    } catch (error) {
+      require(false, error.stack);
+      result.steps++;
     }
-  } catch (error) {
-    require(false, error.stack);
-  } finally {
-    uninstall();
+    // What a failed seed left behind must not set timers in the next.
+    if (hasFailed) for (let turn = 0; turn < 20; turn++) await realTurn();
   }
   return result;
 }
