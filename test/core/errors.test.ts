@@ -44,6 +44,7 @@ describe('BulkheadFullException', () => {
       partition: 'secret',
       waitedMs: 30,
     });
+    expect(error.stack).toBe("BulkheadFullException: Compartment 'c' is full.");
     expect(error.getResponse()).toEqual({
       statusCode: 503,
       error: 'Service Unavailable',

@@ -129,10 +129,11 @@ export class BulkheadTimeoutException extends HttpException {
 /** Capturing a stack is most of what a rejection would cost, and rejections come in floods. */
 export function rejectionWithoutStack(rejection: Rejection): BulkheadFullException {
   const { stackTraceLimit } = Error;
-  // Reflect.set does not throw where the built-ins are frozen.
-  Reflect.set(Error, 'stackTraceLimit', 0);
+  // With 0, V8 would still walk the stack. Reflect.set does not throw where the built-ins are frozen.
+  Reflect.set(Error, 'stackTraceLimit', undefined);
   const error = new BulkheadFullException(rejection);
   Reflect.set(Error, 'stackTraceLimit', stackTraceLimit);
+  error.stack = `${error.name}: ${error.message}`;
   return error;
 }
 
