@@ -142,6 +142,27 @@ it("leaves Express's requests as they are, and obeys what the application put on
     });
 });
 
+it('leaves no property to be added to a request or response once Express has changed its prototype', async () => {
+  const added: PropertyKey[][] = [];
+  @Controller()
+  class Routes {
+    @Get() @Bulkhead({ maxConcurrentCalls: 0 }) refused() {}
+  }
+  const keysOf = (response) => [...Reflect.ownKeys(response.req), ...Reflect.ownKeys(response)];
+  const configure = (app) =>
+    app.use((_request, response, next) => {
+      const before = keysOf(response);
+      response.on('close', () => added.push(keysOf(response).filter((key) => !before.includes(key))));
+      next();
+    });
+  const options = { eventLoop: true };
+  const { send } = await startApp({ platform: 'express', options, controllers: [Routes], configure });
+  // The router's own keys are learnt from the first.
+  await send('GET /');
+  await send('GET /');
+  await eventually(() => expect(added[1]).toEqual([]));
+});
+
 it('a process that is measuring still exits by itself', async () => {
   const script = `
     const { BulkheadRegistry } = await import('nestjs-bulkhead');

@@ -25,7 +25,9 @@ export function declareExpressProperties(server: EventEmitter, moduleRef: Module
       request.body ??= undefined;
       response.locals ??= undefined;
       // Node has these on the prototype until they are first assigned.
+      const { _eventsCount } = request;
       const { statusCode, statusMessage } = response;
+      request._eventsCount = _eventsCount;
       response.statusCode = statusCode;
       response.statusMessage = statusMessage;
       if (!Object.hasOwn(response, 'writeHead')) response.writeHead = inheritedWriteHead;
