@@ -42,7 +42,8 @@ describe('a deadline', () => {
     hold(c);
     const calls = [hold(c, after(500)), hold(c, after(40))];
     await advance(39);
-    expect(await states(calls)).toEqual(['waiting', 'waiting']);
+    // One for the queue, and one for the only deadline that can end a wait.
+    expect([await states(calls), vi.getTimerCount()]).toEqual([['waiting', 'waiting'], 2]);
     await advance(1);
     expect(await states(calls)).toEqual(['waiting', LATE]);
     expect([calls[1]!.error.waitedMs, c.status().queued]).toEqual([40, 1]);

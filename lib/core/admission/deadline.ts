@@ -43,8 +43,13 @@ export class Deadline implements Cancellation {
     return new Deadline([...inherited, own], own);
   }
 
+  /** On the clock of `now`. */
+  get at(): number {
+    return this.earliest.at;
+  }
+
   get aborted(): boolean {
-    return now() >= this.earliest.at;
+    return now() >= this.at;
   }
 
   /** The same error for every call that shares the deadline, so that each knows it as a cancel. */
@@ -54,12 +59,12 @@ export class Deadline implements Cancellation {
 
   onAbort(listener: () => void): () => void {
     const timer: Timer = new Timer((time) => {
-      if (time < this.earliest.at) return arm();
+      if (time < this.at) return arm();
       // The timer's time may be ahead of the clock.
-      this.earliest.at = Math.min(this.earliest.at, now());
+      this.earliest.at = Math.min(this.at, now());
       listener();
     });
-    const arm = (): void => timer.fireBy(this.earliest.at);
+    const arm = (): void => timer.fireBy(this.at);
     arm();
     return () => timer.stop();
   }
@@ -78,6 +83,8 @@ export class Deadline implements Cancellation {
   }
 
   private get earliest(): Due {
-    return this.dues.reduce((earliest, due) => (due.at < earliest.at ? due : earliest));
+    return this.dues.reduce(earlier);
   }
 }
+
+const earlier = (a: Due, b: Due): Due => (b.at < a.at ? b : a);

@@ -65,7 +65,8 @@ export class Waiter extends AsyncResource implements QueuedCall, InnerWaiter {
 
   /** It has taken its local limits and must ask a store, or something blocks it. */
   arrive(attempt: ActivePermit | Block): void {
-    const { node, call, cancellation } = this;
+    const { node, call } = this;
+    const cancellation = this.endsBeforeDeadline ? call.cancellation : this.cancellation;
     // The call that it runs inside may end first, and the slots that they share must outlast it.
     call.enclosing?.retain();
     if (attempt instanceof ActivePermit) this.proceed(attempt);
@@ -153,6 +154,13 @@ export class Waiter extends AsyncResource implements QueuedCall, InnerWaiter {
   private get cancellation(): Cancellation | undefined {
     const { node, call } = this;
     return either(either(call.cancellation, call.group?.cancellation), enforcedDeadline(node, call));
+  }
+
+  /** Its deadline then needs no timer. A group or a store may keep it waiting past `maxWaitMs`. */
+  private get endsBeforeDeadline(): boolean {
+    const { deadline, waiting, group } = this.call;
+    const isBounded = waiting === 'bounded' && group === undefined && !this.node.limits.uses.remote;
+    return isBounded && (deadline === undefined || this.arrivedAt + this.maxWaitMs < deadline.at);
   }
 
   private get block(): Block {
