@@ -4,6 +4,7 @@ import { HttpException, type ExecutionContext, type Type } from '@nestjs/common'
 import { isObservable } from 'rxjs';
 import { sharedListener, type Cancellation } from '../../core/util/cancellation.js';
 import { discardResult } from '../../core/util/discard-result.js';
+import { isThenable } from '../../core/util/promises.js';
 import { HandlerContext } from '../handler-context.js';
 import type { Method } from '../reflection.js';
 import { afterOthersLeft, onceAbandoned } from '../runtime/abandoned.js';
@@ -135,7 +136,8 @@ export class HttpCaller implements Caller, Cancellation {
       const isBytes = ArrayBuffer.isView(value) || isStream(value);
       if (!isBytes && !isObservable(value)) prepareForFallback(this.response, value);
     };
-    Promise.resolve(answer).then(prepare, () => {});
+    if (isThenable(answer)) Promise.resolve(answer).then(prepare, () => {});
+    else prepare(answer);
   }
 
   continuesIn(value: unknown, done: () => void, hasTimeout: boolean): boolean {
@@ -185,7 +187,8 @@ export class HttpCaller implements Caller, Cancellation {
     const stream = http2StreamOf(raw);
     // A pipelined response that waits for the socket hears nothing when that closes. Serverless adapters have none.
     const socket = stream ? undefined : raw.req?.socket;
-    const stopWatchingSocket = typeof socket?.on === 'function' ? onSocketClose(socket, listener) : undefined;
+    const waitsForSocket = typeof socket?.on === 'function' && raw.socket !== socket;
+    const stopWatchingSocket = waitsForSocket ? onSocketClose(socket, listener) : undefined;
     raw.on('finish', listener).on('close', listener);
     stream?.on('aborted', listener);
     return () => {
