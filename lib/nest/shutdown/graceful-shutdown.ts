@@ -1,16 +1,15 @@
 import type { Server } from 'node:net';
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import type { ModuleRef, ModulesContainer } from '@nestjs/core';
-import { logOf, watchServer } from '../../core/extension.js';
+import { logOf } from '../../core/extension.js';
 import type { BulkheadRegistry } from '../../core/registry.js';
 import { hasCompartments } from '../brokers/message-server.js';
 import { Container } from '../internals/container.js';
-import { declareExpressProperties } from '../internals/express-shapes.js';
 import { limitClose, type MicroserviceServer } from '../internals/microservice-server.js';
 import { addShutdownSteps, type ShutdownSteps } from '../internals/shutdown-steps.js';
 import { runTerminusHooks } from '../internals/terminus-delay.js';
-import { followRequests } from '../runtime/current-request.js';
-import { mayCacheFallback, mayEmit } from '../runtime/entry-points.js';
+import { mayEmit } from '../runtime/entry-points.js';
+import { prepareHttpServer } from '../runtime/http-server.js';
 import { HttpConnections } from './http-connections.js';
 
 /** A call ends before its answer is written, and most servers drop their connections as soon as they close. */
@@ -60,11 +59,7 @@ export class GracefulShutdown implements ShutdownSteps {
 
   onHttpServer(server: Server): void {
     this.httpServers.push(new HttpConnections(server));
-    watchServer(this.registry, server);
-    if (this.registry.eventLoopStatus() !== undefined) declareExpressProperties(server, this.moduleRef);
-    const container = new Container(this.modules);
-    if (this.hasListeners || mayCacheFallback(container.knownClasses, container.provides('CACHE_MANAGER')))
-      followRequests(server);
+    prepareHttpServer(server, this.registry, new Container(this.modules), this.hasListeners);
   }
 
   onMicroserviceServer(server: MicroserviceServer): void {
