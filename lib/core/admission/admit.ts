@@ -22,7 +22,18 @@ export function submit<T>(
   start: Start<T>,
   releasesItself: boolean,
 ): T | Promise<Awaited<T>> {
-  const taken = take(node, call, start, releasesItself);
+  if (!fitsFastPath(node, call)) return submitByAllRules(node, call, start, releasesItself);
+  const permit = ActivePermit.takeSlot(node, call);
+  return releasesItself ? run(permit, start) : start(permit);
+}
+
+function submitByAllRules<T>(
+  node: CompartmentNode,
+  call: NestedCall,
+  start: Start<T>,
+  releasesItself: boolean,
+): T | Promise<Awaited<T>> {
+  const taken = takeByAllRules(node, call, start, releasesItself);
   if (!(taken instanceof ActivePermit)) return asPromise(taken);
   return releasesItself ? run(taken, start) : start(taken);
 }

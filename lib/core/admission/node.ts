@@ -212,17 +212,21 @@ export class CompartmentNode {
 
   private onPauseChanged(durationMs: number): void {
     const { name: compartment, context } = this;
-    context.observers.announce(
-      durationMs > 0 ? { type: 'paused', compartment, durationMs } : { type: 'resumed', compartment },
-    );
     const twin = this.settings.mode === 'observe' ? this.shadow?.node.pause : undefined;
-    if (durationMs > 0) twin?.extend(durationMs);
-    else twin?.end();
-    const reapply = (node: CompartmentNode): void => {
-      node.configure(node.settings, node.parent, node.shadow);
-      node.children.forEach(reapply);
-    };
-    context.scheduler.run(() => reapply(this));
+    if (durationMs > 0) {
+      context.observers.announce({ type: 'paused', compartment, durationMs });
+      twin?.extend(durationMs);
+    } else {
+      context.observers.announce({ type: 'resumed', compartment });
+      twin?.end();
+    }
+    context.scheduler.run(() => this.rebuildLimits());
+  }
+
+  /** A pause is among the limits, here and below, only while it lasts. */
+  private rebuildLimits(): void {
+    this.configure(this.settings, this.parent, this.shadow);
+    for (const child of this.children) child.rebuildLimits();
   }
 
   private unserved(): number {
