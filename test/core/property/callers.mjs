@@ -1,5 +1,6 @@
 import { AsyncLocalStorage, AsyncResource } from 'node:async_hooks';
-import { Call } from './model.mjs';
+import { Subject } from 'rxjs';
+import { Call, Identity } from './model.mjs';
 import { PLANS, PRIORITIES, TENANTS } from './options.mjs';
 
 const BROKEN = new Error('broken');
@@ -32,6 +33,12 @@ class Request extends Call {
   finish = undefined;
   timesOutAt = Infinity;
   hasTimedOut = false;
+  isAnnounced = false;
+  admittedBefore = 0;
+}
+
+async function* slowly(items) {
+  yield* items;
 }
 
 const optionsOf = ({ tenant, plan, dueAt, rank, weight, cost, inherit }) => ({
@@ -50,6 +57,8 @@ export class Callers {
   /** Promises that the library has given and not settled. */
   unsettled = 0;
   needsRealTurn = false;
+  /** For each compartment, the `map` of an Observable that takes its items. */
+  feeds = new Map();
 
   constructor(run, referee, shape) {
     const { random, library } = run;
@@ -80,20 +89,24 @@ export class Callers {
     const draft = this.draft();
     const around = random.chance(0.25) ? random.pick(referee.running) : undefined;
     const outer = around?.scope && around;
-    const call = new Request(this.calls++, level, draft, outer);
+    const identity = random.chance(0.05) ? new Identity(this.draft()) : undefined;
+    const call = new Request(this.calls++, level, draft, identity ?? outer);
     const options = optionsOf(draft);
     let method = random.pick(['execute', 'execute', 'execute', 'execute', 'acquire', 'tryAcquire']);
     if (method === 'tryAcquire' && level.path.some((above) => above.options.cluster)) method = 'acquire';
     if (method === 'tryAcquire') call.deadline = call.arrivedAt;
     // A new plan may start the tenant's waiters first, and the model could not tell what room they leave.
     const onlyChangesPlan = call.changesPlan && referee.waiters.some(({ tenant }) => tenant === call.tenant);
-    if (onlyChangesPlan || random.chance(0.15))
+    if (method === 'execute' && !onlyChangesPlan && random.chance(0.08)) method = 'emit';
+    else if (onlyChangesPlan || random.chance(0.15))
       options.signal = (call.controller = new AbortController()).signal;
     if (onlyChangesPlan || (call.controller && random.chance(0.05))) this.abort(call);
     if (onlyChangesPlan) this.seen.add('new-plan-for-waiters');
     referee.changedWhileAsking ||= call.changesPlan && this.store.unanswered > 0;
     if (outer && draft.tenant === undefined && call.tenant !== undefined) this.seen.add('inherited');
     this.trace?.(`${method} ${call.id} on ${level.name} ${JSON.stringify(options)} in ${outer?.id}`);
+    if (identity) this.trace?.(`  as ${JSON.stringify(identity.options)}`);
+    if (method === 'emit') call.stream = this.feedOf(level);
     call.isOnFirstAsk = level.root.isClustered;
     referee.arrives(call, true);
     const { asked } = this.store;
@@ -102,11 +115,22 @@ export class Callers {
         () => call,
         () => this[method](this.registry.get(level.name), call, options),
       );
-    if (outer) outer.scope.runInAsyncScope(make);
-    else make();
+    const makeAs = identity ? () => this.runAs(identity, make) : make;
+    if (outer) outer.scope.runInAsyncScope(makeAs);
+    else makeAs();
     // While a store is down it is not asked, and the next one up is asked a moment later.
     call.isOnFirstAsk &&= this.store.asked > asked || level.path.some(({ isStoreDown }) => isStoreDown);
     return call;
+  }
+
+  /** Its deadline counts for as long as its work lasts, which may be shorter than the call's wait. */
+  runAs(identity, make) {
+    this.seen.add('ran-as');
+    void this.registry.runAs(identity.options, async () => {
+      make();
+      await this.clock.sleep(this.random.pick([5, 300]));
+      identity.end(this.clock.now);
+    });
   }
 
   execute(compartment, call, options) {
@@ -140,7 +164,7 @@ export class Callers {
     const enforcing = level.path.filter(({ enforces }) => enforces).length;
     // Unless all levels enforce, `map` holds items back itself, and the model could not tell when one arrives.
     if (enforcing > 0 && enforcing < level.path.length) return;
-    const stream = { hasTimedOut: false, slots: 0 };
+    const stream = { hasEnded: false };
     let draft;
     let call;
     const arrive = () => {
@@ -159,15 +183,51 @@ export class Callers {
     const work = (_, permit) => this.work(arrive(), permit, false);
     const onRejected = () => void (this.needsRealTurn = true);
     const read = async () => {
-      const items = Array.from({ length: this.random.between(1, 6) });
+      const list = Array.from({ length: this.random.between(1, 6) });
+      const items = this.random.chance(0.3) ? slowly(list) : list;
       for await (const _ of this.registry.get(level.name).map(items, work, { classify, onRejected }))
         this.seen.add('mapped');
     };
     this.unsettled++;
     void current
       .run(arrive, read)
-      .catch((error) => this.require(stream.hasTimedOut || error.reason === 'closed', `map threw ${error}`))
+      .catch((error) => this.require(stream.hasEnded || error.reason === 'closed', `map threw ${error}`))
       .finally(() => this.unsettled--);
+  }
+
+  emit(_compartment, call, options) {
+    this.unsettled++;
+    call.stream.open.add(call);
+    call.stream.source.next({ call, options });
+  }
+
+  /** Each item comes out once, as a result or as a refusal, until a timeout or the registry's close ends the stream. */
+  feedOf(level) {
+    if (this.feeds.get(level)?.hasEnded === false) return this.feeds.get(level);
+    const stream = { hasEnded: false, source: new Subject(), open: new Set() };
+    const onOutcome = (call, isRight) => {
+      if (!stream.open.delete(call) || !isRight) this.require(false, `item ${call.id} came out wrongly`);
+      this.unsettled--;
+      this.seen.add('streamed');
+    };
+    const work = ({ call }, permit) => this.work(call, permit, false).then(() => call);
+    const results = this.registry.get(level.name).map(stream.source, work, {
+      classify: ({ options }) => options,
+      onRejected: ({ call }, { reason }) => {
+        stream.hasEnded ||= reason === 'closed';
+        if (stream.open.has(call)) onOutcome(call, reason === call.reason);
+      },
+    });
+    results.subscribe({
+      next: (call) => onOutcome(call, call.outcome === 'success'),
+      error: (error) => {
+        this.require(stream.hasEnded, `map threw ${error}`);
+        this.unsettled -= stream.open.size;
+        stream.open.clear();
+      },
+    });
+    this.feeds.set(level, stream);
+    return stream;
   }
 
   /** Checks that the caller is told what happened to its call. */
@@ -241,7 +301,7 @@ export class Callers {
     if (call === undefined) return this.require(false, 'a call timed out at the wrong time');
     this.trace?.(`  ${call.id} times out`);
     call.hasTimedOut = true;
-    if (call.stream) call.stream.hasTimedOut = true;
+    if (call.stream) call.stream.hasEnded = true;
     call.judge(BROKEN);
     this.seen.add('timed-out');
   }

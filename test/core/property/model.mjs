@@ -1,9 +1,11 @@
 // What compartments hold, and which calls fit. It shares no code with the library, and forgets a call once it is over.
 import { Breaker } from './breaker.mjs';
 import { Bucket } from './bucket.mjs';
+import { PRIORITIES } from './options.mjs';
 import { Tenants } from './tenants.mjs';
 
 const CRITICAL = 0;
+export const WHOLE = Symbol('the whole compartment');
 
 /** One compartment. */
 export class Level {
@@ -26,6 +28,11 @@ export class Level {
   /** Where an adaptive limit stands, and when a store counts as down, are the library's choices. */
   adaptiveLimit = Infinity;
   isStoreDown = false;
+  highestWithoutStore = 0;
+  /** The fleet's, by tenant. That of the whole compartment is under `WHOLE`. */
+  overrides = new Map();
+  /** While its hierarchy has an override: the same compartment with none. */
+  withoutOverrides = undefined;
 
   constructor(name, options, parent, enabled, clock) {
     this.name = name;
@@ -36,6 +43,8 @@ export class Level {
     /** Kept by the root: a compartment in this hierarchy has a cluster limit. */
     this.isClustered = false;
     parent?.children.push(this);
+    /** `options` are these with the overrides on top. */
+    this.configured = options;
     this.configure(options);
     if (this.cluster) this.root.isClustered = true;
   }
@@ -63,6 +72,11 @@ export class Level {
 
   tenantLimit(tenant, key = 'maxConcurrentCalls') {
     return this.tenants.get(tenant).limits[key];
+  }
+
+  msUntilOverrideEnds(tenant) {
+    const endOf = (key) => this.overrides.get(key)?.expiresAt ?? Infinity;
+    return Math.max(1, Math.min(endOf(WHOLE), endOf(tenant)) - this.clock.now);
   }
 
   get pausedForMs() {
@@ -97,6 +111,31 @@ export function levelsOf(compartments, enabled, clock) {
   for (const [name, options] of Object.entries(compartments))
     levels.set(name, new Level(name, options, levels.get(options.parent), enabled, clock));
   return [...levels.values()];
+}
+
+/** A deadline that has not passed when its owner ends binds nobody from then on. */
+function endDue(due, now) {
+  if (due === undefined || due.hasEnded) return;
+  due.hasEnded = true;
+  if (now < due.at) due.at = Infinity;
+}
+
+/** What `runAs` gives the calls inside it, in place of the call around them. */
+export class Identity {
+  around = [];
+  holdsSlots = false;
+
+  constructor({ tenant, plan, rank, dueAt }) {
+    this.tenant = tenant;
+    this.plan = plan;
+    this.rank = rank;
+    this.dues = dueAt === undefined ? [] : [{ at: dueAt, hasEnded: false }];
+    this.options = { partition: tenant, plan, priority: PRIORITIES[rank], deadline: dueAt };
+  }
+
+  end(now) {
+    endDue(this.dues[0], now);
+  }
 }
 
 export class Call {
@@ -177,14 +216,14 @@ export class Call {
     this.state = 'ended';
     this.outcome = outcome;
     if (outcome.headers) this.level.obey(this.tenant, outcome.headers['retry-after'] * 1000);
-    this.#endDue();
+    endDue(this.ownDue, this.level.clock.now);
     this.#freeIfUnshared();
   }
 
   /** It never ran. */
   drop() {
     this.state = 'over';
-    this.#endDue();
+    endDue(this.ownDue, this.level.clock.now);
     this.#leaveEnclosing();
   }
 
@@ -214,13 +253,6 @@ export class Call {
     this.enclosing = undefined;
     enclosing.sharers--;
     enclosing.#freeIfUnshared();
-  }
-
-  #endDue() {
-    const due = this.ownDue;
-    if (due === undefined || due.hasEnded) return;
-    due.hasEnded = true;
-    if (this.level.clock.now < due.at) due.at = Infinity;
   }
 
   #freeIfUnshared() {
@@ -296,12 +328,13 @@ export function openCircuitOf({ path, tenant }) {
 /** The first limit that time will not lift within `ms`. */
 export function outlasting(call, ms) {
   const { path, tenant, cost } = call;
+  const cut = (level, wait = 0) => Math.min(wait, level.msUntilOverrideEnds(tenant));
   const waits = {
     'partition-paused': (level) => level.tenantPausedForMs(tenant),
     paused: (level) => level.pausedForMs,
     'partition-quota-exhausted': (level) =>
-      level.tenants?.get(tenant).bucket?.msUntil(ownTokensNeeded(call, level)),
-    'quota-exhausted': ({ bucket }) => bucket?.msUntil(cost),
+      cut(level, level.tenants?.get(tenant).bucket?.msUntil(ownTokensNeeded(call, level))),
+    'quota-exhausted': (level) => cut(level, level.bucket?.msUntil(cost)),
   };
   return Object.keys(waits).find((reason) => path.some((level) => waits[reason](level) > ms));
 }
@@ -369,6 +402,22 @@ export function largestWeight({ path, tenant, rank }) {
 }
 
 export function isTooLarge(call) {
+  if (!canNeverFit(call)) return false;
+  const { level, path, tenant, rank, weight, cost } = call;
+  if (level.withoutOverrides === undefined) return true;
+  return canNeverFit({
+    path: path.map(({ withoutOverrides }) => withoutOverrides),
+    tenant,
+    rank,
+    weight,
+    cost,
+  });
+}
+
+/** Only an override makes it too large, so it may wait for that to end, and holds up nobody. */
+export const isKeptOut = (call) => call.level.withoutOverrides !== undefined && canNeverFit(call);
+
+function canNeverFit(call) {
   if (call.weight > 1 && call.weight > largestWeight(call)) return true;
   const isOver = (bucket) => bucket !== undefined && call.cost > bucket.options.tokens;
   return call.path.some(({ bucket, tenants }) => isOver(bucket) || isOver(tenants?.get(call.tenant).bucket));

@@ -21,7 +21,7 @@ const circuitBreaker = (random) => ({
   permittedNumberOfCallsInHalfOpenState: random.between(1, 3),
 });
 
-const tenantLimits = (random, fewestSlots) => ({
+export const tenantLimits = (random, fewestSlots) => ({
   ...(random.chance(0.8) && { maxConcurrentCalls: random.between(fewestSlots, 4) }),
   ...(random.chance(0.3) && { maxQueuedCalls: random.between(0, 3) }),
   ...(random.chance(0.3) && { share: random.pick([0.5, 3]) }),
@@ -42,8 +42,11 @@ export const VALUES = {
   partitions: (random) => ({
     maxConcurrentCalls: random.between(1, 4),
     ...(random.chance(0.4) && { maxQueuedCalls: random.pick([0, 1, 3, 20]) }),
+    ...(random.chance(0.2) && { share: 2 }),
     ...(random.chance(0.25) && { quota: quota(random) }),
     ...(random.chance(0.25) && { circuitBreaker: circuitBreaker(random) }),
+    // As many as there are tenants, so none may be forgotten. The property `remembered` has fewer.
+    ...(random.chance(0.3) && { maxRemembered: new Set(TENANTS).size }),
     plans: { pro: tenantLimits(random, 1) },
     overrides: { b: tenantLimits(random, 0) },
   }),
@@ -68,6 +71,9 @@ export const OPTIONAL = [
   'adaptive',
   'obeyRetryAfter',
 ];
+
+/** The options that `false` turns off. */
+const SWITCHES = ['circuitBreaker', 'adaptive', 'obeyRetryAfter'];
 
 export function clusterOptions(random, rejects = random.chance(0.5)) {
   return {
@@ -100,6 +106,23 @@ function link(list, parents, spare) {
     return [`c${index}`, { ...options, parent: `c${parent}`, reservedCalls }];
   });
   return Object.fromEntries(entries);
+}
+
+/** The same compartments in other words: some options of one are in `defaults`, and the others keep theirs. */
+export function withDefaults(random, compartments) {
+  const all = Object.values(compartments);
+  const defaults = {};
+  for (const [key, value] of Object.entries(random.pick(all))) {
+    const canBeKept = SWITCHES.includes(key) || all.every((options) => key in options);
+    if (canBeKept && key !== 'parent' && random.chance(0.5)) defaults[key] = value;
+  }
+  const reword = (options) => {
+    const own = Object.entries(options).filter(([key, value]) => value !== defaults[key]);
+    const off = SWITCHES.filter((key) => key in defaults && !(key in options)).map((key) => [key, false]);
+    return Object.fromEntries([...own, ...off]);
+  };
+  const entries = Object.entries(compartments).map(([name, options]) => [name, reword(options)]);
+  return { defaults, compartments: Object.fromEntries(entries) };
 }
 
 /** Up to five compartments by name. Each is followed by all of its descendants. */

@@ -10,6 +10,7 @@ const OF_REQUESTS = words(`
   waited newest-first held-back expired displaced timed-out half-open adapted configured-with-waiters
   acquired tried tried-in-vain mapped inherited shared-a-slot shared-a-parent outlived-by-nested
   partition-quota-exhausted partition-circuit-open partition-paused paused deadline-exceeded new-plan-for-waiters
+  ran-as streamed overridden-with-waiters override-expired kept-out-by-override
 `);
 const OF_CLUSTERS = words(
   'cluster-full store-unavailable waited-for-store expired-in-cluster ran-without-store',
@@ -61,6 +62,18 @@ test.each(
       property: 'backlog',
       steps: 20_000,
       reaches: ['job-waited', 'request-claimed-room'],
+    },
+    {
+      title: 'tenants and children get starts or slot time in proportion to their shares',
+      property: 'shares',
+      steps: 20_000,
+      reaches: ['shared-turns', 'shared-time'],
+    },
+    {
+      title: 'idle tenants are forgotten only past maxRemembered, and in order',
+      property: 'remembered',
+      steps: 6000,
+      reaches: ['forgot-a-debt', 'forgot-a-plan'],
     },
   ].map(({ title, ...run }) => [title, run] as const),
 )('%s', { timeout: 120_000 }, async (_, { property, steps, reaches }) => {

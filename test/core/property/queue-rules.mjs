@@ -1,5 +1,12 @@
 // Rules 3 to 5 of docs/internals.md, as questions about a list of waiters.
-import { fitsAt, isWithinReservation, mayLeaveTokens, obstacleOf, tenantHasRoom } from './model.mjs';
+import {
+  fitsAt,
+  isKeptOut,
+  isWithinReservation,
+  mayLeaveTokens,
+  obstacleOf,
+  tenantHasRoom,
+} from './model.mjs';
 
 const STANDING_MS = 100;
 
@@ -17,7 +24,8 @@ const peersOf = (call) =>
       other !== call &&
       other.tenant === call.tenant &&
       other.rank === call.rank &&
-      other.sharedLevels === call.sharedLevels,
+      other.sharedLevels === call.sharedLevels &&
+      !isKeptOut(other),
   );
 
 /** Whether a waiter may be the next of its tenant. */
@@ -44,7 +52,7 @@ export function waiterAhead(call, ifTied = false) {
 /** Whether it may be this waiter's turn in `level`: nothing below that level blocks it. */
 function contends(waiter, level) {
   for (const below of waiter.path) {
-    if (below === level) return tenantHasRoom(waiter) && mayBeNext(waiter);
+    if (below === level) return !isKeptOut(waiter) && tenantHasRoom(waiter) && mayBeNext(waiter);
     if (!fitsAt(waiter, below)) return false;
   }
   return false;
@@ -70,7 +78,7 @@ export function mayBeHeldBack(call, waiters) {
 function mustLeaveTokens({ level: { root }, tenant, rank, cost, sharedLevels }) {
   const [other] = root.contenders;
   if (root.contenders.length !== 1 || cost === 0 || sharedLevels > 0 || other.cost <= cost) return false;
-  if (other.tenant !== tenant || other.rank !== rank || !root.tenants) return false;
+  if (other.tenant !== tenant || other.rank !== rank || !root.tenants || isKeptOut(other)) return false;
   const isFree = (level) => fitsAt(other, level) && (level === root || !level.tenants);
   return other.path.every(isFree) && obstacleOf(other) === 'partition-quota-exhausted';
 }

@@ -1,4 +1,12 @@
-import { hasSlots, isTooLarge, obstacleOf, openCircuitOf, outlasting, tenantHasSlots } from './model.mjs';
+import {
+  hasSlots,
+  isKeptOut,
+  isTooLarge,
+  obstacleOf,
+  openCircuitOf,
+  outlasting,
+  tenantHasSlots,
+} from './model.mjs';
 import {
   mayBeHeldBack,
   mayCrowdQueue,
@@ -22,6 +30,8 @@ export class Referee {
   waiters = [];
   running = [];
   isClosed = false;
+  /** Events end then, so it would hear no more. */
+  hasClosed = false;
   /** The limits changed while calls that had already taken theirs were asking the store. */
   changedWhileAsking = false;
   #refused = [];
@@ -51,7 +61,9 @@ export class Referee {
     const { expected, state, startedAt, reason } = call;
     if (expected === undefined) return;
     const actual = startedAt !== undefined ? 'starts' : state === 'waiting' ? 'waits' : reason;
-    const isAllowed = expected.includes(actual) || (reason !== undefined && expected.includes('refused'));
+    const isAllowed =
+      expected.includes(actual) ||
+      (expected.includes('refused') && reason !== undefined && reason !== 'too-large');
     // The waiter that it displaced may have been all that held it back.
     if (isAllowed || (call.victim !== undefined && call.victim.state === 'over')) return;
     // An adaptive queue may first have started a waiter whose turn the clock had brought.
@@ -70,7 +82,7 @@ export class Referee {
     if (level.root.isClustered) this.#checkClusteredStart(call);
     // A newcomer was judged on arrival. It takes its slots before the waiters that it unblocks, but starts after them.
     else if (call.expected === undefined || call.hasWaited || call.victim) {
-      const obstacle = obstacleOf(call) ?? openCircuitOf(call);
+      const obstacle = obstacleOf(call) ?? openCircuitOf(call) ?? (isKeptOut(call) && 'an override');
       if (obstacle) this.require(false, `call ${id} started in spite of ${obstacle}`);
       if (call.hasWaited && !mayBeNext(call))
         this.require(false, `call ${id} passed an earlier one of its tenant`);
@@ -127,7 +139,7 @@ export class Referee {
       if (isClustered && (isAsking || store.holdsBack)) continue;
       const obstacle = obstacleOf(call);
       if (obstacle === 'partition-full' && call.level.waiters[0] === call) heldByTenant++;
-      if (obstacle !== undefined) continue;
+      if (obstacle !== undefined || isKeptOut(call)) continue;
       this.seen.add('held-back');
       if (!mayBeHeldBack(call, waiters) && !this.#isQuotaUnknown(call))
         this.require(false, `call ${call.id} waits beside a free slot`);
@@ -179,6 +191,7 @@ export class Referee {
     if (call.isAborted) return ['cancelled'];
     if (this.isClosed && path.length > 0) return ['closed'];
     if (isTooLarge(call)) return ['too-large'];
+    if (isKeptOut(call)) return this.#predictKeptOut(call);
     const open = openCircuitOf(call);
     const obstacle = obstacleOf(call);
     const canWait = deadline > arrivedAt;
@@ -197,10 +210,21 @@ export class Referee {
     return ['waits', 'refused', ...mayStart];
   }
 
+  #predictKeptOut(call) {
+    const { level, rank, deadline, arrivedAt } = call;
+    this.seen.add('kept-out-by-override');
+    if (deadline === arrivedAt || openCircuitOf(call) || outlasting(call, deadline - arrivedAt))
+      return ['refused'];
+    const isCrowded = roomInQueue(call, this.waiters) !== 'free' || mayCrowdQueue(call, this.waiters);
+    if (!isCrowded) return ['waits'];
+    for (const other of level.waiters) if (other.rank > rank) other.displacedAt = arrivedAt;
+    return ['waits', 'refused'];
+  }
+
   #mayLeave(call) {
     const { reason, path, level } = call;
     const { now } = this.clock;
-    if (reason === 'cancelled') return call.isAborted || call.stream?.hasTimedOut;
+    if (reason === 'cancelled') return call.isAborted || call.stream?.hasEnded;
     if (reason === 'closed') return this.isClosed;
     if (reason === 'too-large') return isTooLarge(call);
     if (reason === 'deadline-exceeded') return now >= call.dueAt;
@@ -251,7 +275,7 @@ export class Referee {
       if (withoutLease <= 0) continue;
       this.seen.add('ran-without-store');
       level.highestWithoutStore = Math.max(
-        level.highestWithoutStore ?? 0,
+        level.highestWithoutStore,
         level.cluster.onUnavailable.maxConcurrentCalls ?? 0,
       );
       if (!store.hasFailed || (withoutLease > level.highestWithoutStore && !this.changedWhileAsking))

@@ -3,17 +3,15 @@ import { Callers } from './callers.mjs';
 import { Changes } from './changes.mjs';
 import { realTurn, settle } from './clock.mjs';
 import { levelsOf } from './model.mjs';
-import { clusterOptions, forest, wideTree } from './options.mjs';
+import { clusterOptions, forest, wideTree, withDefaults } from './options.mjs';
 import { Referee } from './referee.mjs';
 import { FakeStore } from './store.mjs';
 
 class Trial {
-  /** Events end then, so the referee would hear no more. */
-  hasClosed = false;
-
   constructor(run, shape) {
     const { random, clock, library } = run;
     run.usesPlans = random.chance(0.3);
+    run.enabled = !random.chance(0.06);
     Object.assign(this, run);
     const compartments = shape === 'wide' ? wideTree(random) : forest(random);
     const observes = shape === 'local' && random.chance(0.15) ? random.pick([0.4, 1]) : 0;
@@ -24,12 +22,19 @@ class Trial {
       if (shape === 'cluster' && random.chance(options.parent ? 0.3 : 0.8))
         options.cluster = clusterOptions(random);
     }
-    const enabled = !random.chance(0.06);
-    this.trace?.(JSON.stringify({ enabled, compartments }));
+    const { enabled } = run;
+    const shutdownTimeout = (this.shutdownTimeout = random.pick([10_000, 20_000]));
+    const given = random.chance(0.2) ? withDefaults(random, compartments) : { compartments };
+    this.trace?.(JSON.stringify({ enabled, shutdownTimeout, ...given }));
     this.shape = shape;
     this.failureRate = random.pick([0.05, 0.3, 0.95]);
     this.store = new FakeStore(run);
-    this.registry = new library.BulkheadRegistry({ compartments, enabled, leaseStore: this.store });
+    this.registry = new library.BulkheadRegistry({
+      ...given,
+      enabled,
+      shutdownTimeout,
+      leaseStore: this.store,
+    });
     this.levels = levelsOf(compartments, enabled, clock);
     this.referee = new Referee(run, this.registry, this.levels, this.store);
     this.callers = new Callers(run, this.referee, shape);
@@ -42,7 +47,7 @@ class Trial {
     const { random, referee, clock, callers, changes } = this;
     const closesAt = random.chance(0.15) ? steps - 30 : -1;
     let step = 0;
-    for (; step < steps && !this.hasFailed() && !this.hasClosed; step++) {
+    for (; step < steps && !this.hasFailed() && !referee.hasClosed; step++) {
       const roll = random.next() * 100;
       let call;
       if (step === closesAt) this.close();
@@ -56,6 +61,7 @@ class Trial {
       else if (roll < 98.2) callers.map(random.pick(this.levels));
       else if (roll < 98.6) changes.pause(random.pick(this.levels));
       else if (this.shape === 'cluster') this.disturbStore();
+      else if (roll < 99.2) changes.override(random.pick(this.levels));
       else call = callers.submit();
       await this.settle();
       if (call !== undefined) referee.checkArrival(call);
@@ -75,7 +81,8 @@ class Trial {
     for (let round = 0; referee.running.length + referee.waiters.length > 0 && !this.hasFailed(); round++) {
       if (referee.running.length > 0) this.callers.end(referee.running[0], false);
       // An item of `map` has no deadline, and its compartment may be paused.
-      else if (!referee.isClosed && referee.waiters.every(({ stream }) => stream)) this.close();
+      else if (!referee.isClosed && referee.waiters.every(({ deadline }) => deadline === Infinity))
+        this.close();
       else await this.advance(500);
       await this.settle();
       referee.checkAtRest();
@@ -122,9 +129,9 @@ class Trial {
     const closedAt = this.clock.now;
     void this.registry.close().then(() => {
       this.callers.unsettled--;
-      this.hasClosed = true;
+      this.referee.hasClosed = true;
       this.require(
-        this.referee.running.length === 0 || this.clock.now >= closedAt + 10_000,
+        this.referee.running.length === 0 || this.clock.now >= closedAt + this.shutdownTimeout,
         'close did not wait',
       );
     });

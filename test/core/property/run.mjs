@@ -4,7 +4,9 @@ import { Clock, realTurn } from './clock.mjs';
 import { backlog, nestedJobs } from './jobs.mjs';
 import { observe } from './observe.mjs';
 import { Random } from './random.mjs';
+import { remembered } from './remembered.mjs';
 import { requests } from './requests.mjs';
+import { shares } from './shares.mjs';
 
 /** Each plays one seed, and gives the number of steps that it took. */
 export const PROPERTIES = {
@@ -15,6 +17,8 @@ export const PROPERTIES = {
   jobs: nestedJobs(false),
   'ordered-jobs': nestedJobs(true),
   backlog,
+  shares,
+  remembered,
 };
 
 /** What the library logs when its own code has thrown. */

@@ -59,6 +59,6 @@ export class Tenants {
 
   get haveQuotas() {
     const { quota, plans, overrides } = this.options;
-    return Boolean(quota ?? plans?.pro.quota ?? overrides?.b.quota);
+    return Boolean(quota ?? plans?.pro.quota ?? overrides?.a?.quota ?? overrides?.b?.quota);
   }
 }
