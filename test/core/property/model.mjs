@@ -33,6 +33,7 @@ export class Level {
   overrides = new Map();
   /** While its hierarchy has an override: the same compartment with none. */
   withoutOverrides = undefined;
+  hasKeptOut = false;
 
   constructor(name, options, parent, enabled, clock) {
     this.name = name;
@@ -239,7 +240,7 @@ export class Call {
       if (!hasOpened || level.root.isClustered) continue;
       // Its waiters are refused at once, so the calls that they kept are judged before this one's other breakers.
       for (const waiter of level.contenders)
-        if (!isTenants || waiter.tenant === this.tenant) waiter.#leaveEnclosing();
+        if (!isTenants || (waiter.tenant === this.tenant && !isKeptOut(waiter))) waiter.#leaveEnclosing();
     }
   }
 

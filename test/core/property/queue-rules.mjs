@@ -32,20 +32,22 @@ const peersOf = (call) =>
 export function mayBeNext(call) {
   if (!waiterAhead(call)) return true;
   const { level, id, stream } = call;
+  const isTied = (other) => level.hasKeptOut && other.arrivedAt === call.arrivedAt;
   // One that is asking the store is out of the queue, which the model does not see.
   const isNewest =
-    level.root.isClustered || peersOf(call).every((other) => other.id < id || !other.hasWaited);
+    level.root.isClustered || peersOf(call).every((other) => other.id < id || !other.hasWaited || isTied(other));
   return mayBeReversed(level) && isNewest && stream === undefined;
 }
 
 /**
- * An earlier waiter of the same compartment, tenant and priority. One that comes back from the store is placed by its
- * time of arrival, which only a fake clock repeats: `ifTied` says whether to count those of the same millisecond.
+ * An earlier waiter of the same compartment, tenant and priority. One that comes back from the store, or after an
+ * override, is placed by its time of arrival, which only a fake clock repeats: `ifTied` says whether to count those of
+ * the same millisecond.
  */
 export function waiterAhead(call, ifTied = false) {
   const { id, level, arrivedAt } = call;
   return peersOf(call).find((other) =>
-    level.root.isClustered && other.arrivedAt === arrivedAt ? ifTied : other.id < id,
+    (level.root.isClustered || level.hasKeptOut) && other.arrivedAt === arrivedAt ? ifTied : other.id < id,
   );
 }
 
@@ -130,6 +132,8 @@ export function roomInQueue(call, waiters) {
   let victim;
   for (const other of queued) {
     if (isShareFull && (other.tenant !== tenant || other.sharedLevels !== sharedLevels)) continue;
+    // A tenant's own waiters are looked for in the order of turns, where this one has no place.
+    if (isShareFull && isKeptOut(other)) continue;
     if (other.rank > rank && other.rank >= (victim?.rank ?? 0)) victim = other;
   }
   return victim ?? 'full';

@@ -131,6 +131,7 @@ export class Referee {
     for (const call of waiters) {
       const { isClustered } = call.level.root;
       call.hasWaited = true;
+      call.level.hasKeptOut ||= isKeptOut(call);
       call.isOnFirstAsk &&= isAsking;
       if (clock.now >= this.#latestAnswer(call)) this.require(false, `call ${call.id} is overdue`);
       if (clock.now >= call.dueAt) this.require(false, `call ${call.id} waits when it is too late`);
