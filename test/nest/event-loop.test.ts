@@ -148,11 +148,14 @@ it('leaves no property to be added to a request or response once Express has cha
   class Routes {
     @Get() @Bulkhead({ maxConcurrentCalls: 0 }) refused() {}
   }
-  const keysOf = (response) => [...Reflect.ownKeys(response.req), ...Reflect.ownKeys(response)];
+  const watch = (object: object) => {
+    const before = Reflect.ownKeys(object);
+    return () => Reflect.ownKeys(object).filter((key) => !before.includes(key));
+  };
   const configure = (app) =>
-    app.use((_request, response, next) => {
-      const before = keysOf(response);
-      response.on('close', () => added.push(keysOf(response).filter((key) => !before.includes(key))));
+    app.use((request, response, next) => {
+      const newKeys = [request, response].map(watch);
+      response.on('close', () => added.push(newKeys.flatMap((list) => list())));
       next();
     });
   const options = { eventLoop: true };
