@@ -265,8 +265,12 @@ describe.each(['grant', 'refuse', 'fail'] as const)(
     it('the deadline passes', async () => {
       const context = await wokenWaiter();
       await advance(500);
-      expect(context.call.state).toBe('cluster-full');
-      expect(await leftovers(context)).toEqual({ held: 0, admitted: 0, rejected: 1, cancelled: 0 });
+      await context.store[answer]();
+      const outcomes = { grant: 'running', refuse: 'cluster-full', fail: 'store-unavailable' };
+      expect(context.call.state).toBe(outcomes[answer]);
+      if (answer === 'grant') await context.call.finish();
+      const admitted = Number(answer === 'grant');
+      expect(await leftovers(context)).toEqual({ held: 0, admitted, rejected: 1 - admitted, cancelled: 0 });
     });
 
     it('a waiter cancels', async () => {

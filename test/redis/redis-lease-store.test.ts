@@ -5,7 +5,7 @@ import { BulkheadRegistry } from 'nestjs-bulkhead';
 import { RedisLeaseStore } from 'nestjs-bulkhead/redis';
 import { afterAll, beforeAll, beforeEach, describe, expect, it, onTestFinished, vi } from 'vitest';
 import { STEPS_SCRIPT } from '../../lib/redis/script.js';
-import { attempt, eventsOf } from '../core/support.js';
+import { attempt, eventsOf, hold } from '../core/support.js';
 import { deferred, settle } from '../support/async.js';
 import { available, startRedis } from '../support/servers/index.mjs';
 import { ask, connect, eventually, instance, isWokenByRelease, limitOf, storeOn, used } from './support.js';
@@ -47,6 +47,26 @@ describe.skipIf(!available('redis'))('on one Redis', () => {
   });
   const client = (options = {}) => connect(redis.port, options);
   const line = async () => JSON.parse((await admin.hget(KEY, 'line')) || '[]');
+
+  it("starts a waiter whose wait ends while Redis grants its turn, as every waiter's does in a flood", async () => {
+    vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout', 'performance'] });
+    onTestFinished(() => void vi.useRealTimers());
+    const until = async (check: () => unknown) => {
+      while (!(await check())) await admin.ping();
+    };
+    const slow = client();
+    const permit = await instance(admin, limitOf(1)).acquire();
+    const waiter = hold(instance(slow, { ...limitOf(1), maxWaitDuration: 200 }));
+    await until(async () => (await line()).length > 0);
+    slow.stream.cork();
+    permit.release();
+    await until(async () => (await used(admin)) === 0 && slow.stream.writableLength > 0);
+    await vi.advanceTimersByTimeAsync(200);
+    slow.stream.uncork();
+    await until(() => waiter.state !== 'waiting');
+    expect(waiter.state).toBe('running');
+    await waiter.finish();
+  });
 
   it('writes format v1', async () => {
     const store = storeOn(admin, { prefix: 'shop' });

@@ -113,9 +113,9 @@ export class Waiter extends AsyncResource implements QueuedCall, InnerWaiter {
     if (node.cpu !== undefined) node.queue.catchUp();
     if (!this.hasDeadline) return;
     node.context.scheduler.run(() => {
-      // Its tokens came in time, so it gets the store's answer. In a long queue every turn comes this late.
-      const isAskingForTokens = !this.tenantQueue && !keptOutBy.has(this) && this.lastBlock.isTimed;
-      if (isAskingForTokens) return node.queue.remove(this);
+      // Its turn came in time, so it gets the store's answer. In a long queue every turn comes this late.
+      const isAsking = !this.tenantQueue && !keptOutBy.has(this);
+      if (isAsking) return node.queue.remove(this);
       const waiting = this.tenantQueue && this.call.group?.waitingIn(node);
       if (waiting !== 'field') return this.refuse(undefined, time);
       // Another field of its request has had a slot meanwhile.

@@ -22,6 +22,7 @@ class Request extends Call {
   displacedAt = undefined;
   hasWaited = false;
   isOnFirstAsk = false;
+  isOnLastAsk = false;
   isAborted = false;
   controller = undefined;
   /** The `map` that it is an item of. */

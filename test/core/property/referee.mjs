@@ -128,15 +128,19 @@ export class Referee {
     const isAsking = store.unanswered > 0;
     this.changedWhileAsking &&= isAsking;
     let heldByTenant = 0;
+    let lastAsks = 0;
     for (const call of waiters) {
       const { isClustered } = call.level.root;
       call.hasWaited = true;
       call.level.hasKeptOut ||= isKeptOut(call);
       call.isOnFirstAsk &&= isAsking;
+      call.isOnLastAsk =
+        isClustered && !call.isOnFirstAsk && clock.now >= call.deadline && ++lastAsks <= store.unanswered;
       if (clock.now >= this.#latestAnswer(call)) this.require(false, `call ${call.id} is overdue`);
       if (clock.now >= call.dueAt) this.require(false, `call ${call.id} waits when it is too late`);
       if (call.isAborted) this.require(false, `call ${call.id} waits after its cancel`);
-      if (this.isClosed && !call.isOnFirstAsk) this.require(false, `call ${call.id} waits after close`);
+      if (this.isClosed && !call.isOnFirstAsk && !call.isOnLastAsk)
+        this.require(false, `call ${call.id} waits after close`);
       if (isClustered && (isAsking || store.holdsBack)) continue;
       const obstacle = obstacleOf(call);
       if (obstacle === 'partition-full' && call.level.waiters[0] === call) heldByTenant++;
@@ -243,10 +247,11 @@ export class Referee {
     return call.deadline < Infinity && (!call.hasWaited || call.isOnFirstAsk || call.rank > 0);
   }
 
-  /** A call that had local room on arrival hears the store's first answer, however short its own wait is. */
-  #latestAnswer({ isOnFirstAsk, deadline, arrivedAt, path }) {
+  /** A call that is asking the store hears its answer, however little is left of its own wait. */
+  #latestAnswer({ isOnFirstAsk, isOnLastAsk, deadline, arrivedAt, path }) {
     // Each level that turns out to be down has the call start again, and ask the others once more.
     const asks = (path.length * (path.length + 1)) / 2;
+    if (isOnLastAsk) return deadline + SILENCE_MS * asks;
     return isOnFirstAsk ? Math.max(deadline, arrivedAt + SILENCE_MS * asks) : deadline;
   }
 
