@@ -1,5 +1,5 @@
 import type { CompartmentStatus, PartitionStatus, PartitionUsage, StatusOptions } from '../model/status.js';
-import { rankTenants } from '../stats/tenant-usage.js';
+import { rankTenants, sumByTenant } from '../stats/tenant-usage.js';
 import { now } from '../util/clock.js';
 import { adviceOf } from './advice.js';
 import type { CompartmentNode } from './node.js';
@@ -26,7 +26,7 @@ export function statusOf(node: CompartmentNode, options: StatusOptions = {}): Co
   if (settings.parent !== undefined) status.parent = settings.parent;
   if (settings.reservedCalls > 0) status.reservedCalls = settings.reservedCalls;
   for (const own of limits.own) own.report?.(status, options);
-  if (options.partitions) Object.assign(status, rankTenants(usageBelow(node)));
+  if (options.partitions) Object.assign(status, rankTenants(sumByTenant(usageBelow(node))));
   const pausedForMs = Math.ceil(Math.max(...node.lineage.map(({ pause }) => pause.remainingMs)));
   if (pausedForMs > 0) status.pausedForMs = pausedForMs;
   if (status.mode === 'observe') {
@@ -63,8 +63,10 @@ function slotsBelow({ counters, children }: CompartmentNode, partition: string):
   );
 }
 
-function usageBelow({ counters, children }: CompartmentNode): PartitionUsage[] {
-  return counters.tenants.recent().concat([...children].flatMap(usageBelow));
+function usageBelow({ counters, children }: CompartmentNode): PartitionUsage[][] {
+  const lists = counters.tenants.recent();
+  for (const child of children) for (const list of usageBelow(child)) lists.push(list);
+  return lists;
 }
 
 function oldestStart({ running, children }: CompartmentNode): number {

@@ -19,7 +19,7 @@ export class CompartmentSum {
   private readonly tenants = new Map<string, PartitionUsage & { lastProcess: number }>();
 
   get status(): FleetCompartmentStatus {
-    return { ...this.sum, ...rankTenants(this.tenants.values()) };
+    return { ...this.sum, ...rankTenants([...this.tenants.values()]) };
   }
 
   add(status: CompartmentStatus): void {

@@ -60,12 +60,18 @@ export class TenantUsage {
     return this.entries.get(partition)?.slots ?? 0;
   }
 
-  recent(): PartitionUsage[] {
+  /** One list for each minute that had tenants. */
+  recent(): PartitionUsage[][] {
+    if (this.entries.size === 0 && this.past.length === 0) return [];
     const time = now();
     while (time - this.startedAt >= PERIOD_MS) this.endPeriod(time);
-    for (const entry of this.entries.values()) entry.accrue(time);
-    const past = this.past.filter(({ lastUsedAt }) => time - lastUsedAt < WINDOW_MS);
-    return [...past.flatMap(({ entries }) => entries), ...this.entries.values()];
+    const lists = this.past
+      .filter(({ lastUsedAt }) => time - lastUsedAt < WINDOW_MS)
+      .map(({ entries }) => entries);
+    const current = [...this.entries.values()];
+    for (const entry of current) entry.accrue(time);
+    if (current.length > 0) lists.push(current);
+    return lists;
   }
 
   private entryOf(partition: string, time: number): Entry {
@@ -123,22 +129,49 @@ function cutoff(entries: Entry[], valueOf: (entry: Entry) => number): number {
   return new Float64Array(entries.map(valueOf)).sort().at(-KEPT - 1) ?? 0;
 }
 
-/** Adds up the figures of each tenant, and ranks the tenants by both measures. */
-export function rankTenants(
-  usages: Iterable<PartitionUsage>,
-): Required<Pick<CompartmentStatus, 'topPartitions' | 'topPartitionsByTime'>> {
+/** Adds up the figures of each tenant. A list names no tenant twice. */
+export function sumByTenant(lists: PartitionUsage[][]): PartitionUsage[] {
+  if (lists.length <= 1) return lists[0] ?? [];
   const totals = new Map<string, PartitionUsage>();
-  for (const { partition, calls, rejected, slotMs } of usages) {
-    const total = totals.get(partition) ?? { partition, calls: 0, rejected: 0, slotMs: 0 };
-    total.calls += calls;
-    total.rejected += rejected;
-    total.slotMs += slotMs;
-    totals.set(partition, total);
+  for (const list of lists) {
+    for (const { partition, calls, rejected, slotMs } of list) {
+      let total = totals.get(partition);
+      if (total === undefined)
+        totals.set(partition, (total = { partition, calls: 0, rejected: 0, slotMs: 0 }));
+      total.calls += calls;
+      total.rejected += rejected;
+      total.slotMs += slotMs;
+    }
   }
-  const top = (measure: 'calls' | 'slotMs'): PartitionUsage[] =>
-    [...totals.values()]
-      .sort((a, b) => b[measure] - a[measure])
-      .slice(0, SHOWN)
-      .map((total) => ({ ...total, slotMs: Math.round(total.slotMs) }));
-  return { topPartitions: top('calls'), topPartitionsByTime: top('slotMs') };
+  return [...totals.values()];
+}
+
+/** The heaviest tenants by each measure. */
+export function rankTenants(
+  totals: PartitionUsage[],
+): Required<Pick<CompartmentStatus, 'topPartitions' | 'topPartitionsByTime'>> {
+  return {
+    topPartitions: heaviest(totals, (a, b) => a.calls > b.calls),
+    topPartitionsByTime: heaviest(totals, (a, b) => a.slotMs > b.slotMs),
+  };
+}
+
+/** By insertion, since sorting them all would be most of what a status costs. */
+function heaviest(
+  totals: PartitionUsage[],
+  isHeavier: (a: PartitionUsage, b: PartitionUsage) => boolean,
+): PartitionUsage[] {
+  const top: PartitionUsage[] = [];
+  for (const total of totals) {
+    let place = top.length;
+    for (; place > 0 && isHeavier(total, top[place - 1]!); place--)
+      if (place < SHOWN) top[place] = top[place - 1]!;
+    if (place < SHOWN) top[place] = total;
+  }
+  return top.map(({ partition, calls, rejected, slotMs }) => ({
+    partition,
+    calls,
+    rejected,
+    slotMs: Math.round(slotMs),
+  }));
 }

@@ -121,6 +121,28 @@ describe.skipIf(!available('redis'))('RedisFleetStore', () => {
     },
   );
 
+  it('gives each process the same report of another as that one has of itself', async () => {
+    const compartments = { all: {}, api: { parent: 'all', maxConcurrentCalls: 2 }, idle: {} };
+    const [a, b] = [await member(compartments), await member(compartments)];
+    const clock = vi.spyOn(performance, 'now').mockReturnValue(performance.now());
+    onTestFinished(() => clock.mockRestore());
+    for (let tenant = 0; tenant < 12; tenant++) {
+      for (let call = 0; call <= tenant; call++) {
+        const permit = await b.get('api').acquire({ partition: `t${tenant}` });
+        if (call === 0) clock.mockReturnValue(performance.now() + 20 - tenant);
+        permit.release();
+      }
+    }
+    const reportOfB = async ({ fleet }: BulkheadRegistry) =>
+      (await fleet.status()).processes.find(({ id }) => id === b.fleet.processId);
+    await eventually(async () => expect(await reportOfB(a)).toEqual(await reportOfB(b)));
+    const { topPartitions, topPartitionsByTime } = (await reportOfB(b))!.compartments.all!;
+    expect(topPartitions!.map(({ calls }) => calls)).toEqual([12, 11, 10, 9, 8, 7, 6, 5, 4, 3]);
+    expect(topPartitionsByTime!.map(({ slotMs }) => slotMs)).toEqual([
+      20, 19, 18, 17, 16, 15, 14, 13, 12, 11,
+    ]);
+  });
+
   it('keeps apart the fleets of other databases and key prefixes', async () => {
     const join = (name: string, options: object) => member({ [name]: {} }, connect(redis.port, options));
     await Promise.all([join('staging', { db: 1 }), join('shop', { keyPrefix: 'shop:' })]);
