@@ -129,8 +129,10 @@ export type Settings = PartialSettings & Required<Pick<PartialSettings, keyof ty
 
 /** Later sources win, key by key. */
 export function mergeSettings(...sources: (PartialSettings | undefined)[]): PartialSettings {
-  const entries = sources.flatMap((source) => Object.entries(source ?? {}));
-  return Object.fromEntries(entries.filter(([, value]) => value !== undefined));
+  const merged: Record<string, unknown> = {};
+  for (const source of sources as (typeof merged | undefined)[])
+    for (const key in source) if (source[key] !== undefined) merged[key] = source[key];
+  return merged;
 }
 
 /** Fills in the built-in values. The built-in limit never undercuts a cluster limit. */

@@ -4,9 +4,10 @@ import { Call, Identity } from './model.mjs';
 import { PLANS, PRIORITIES, TENANTS } from './options.mjs';
 
 const BROKEN = new Error('broken');
+const WRONG_TYPE = new TypeError('broken');
 const ERRORS = [
   () => BROKEN,
-  () => new TypeError('broken'),
+  () => WRONG_TYPE,
   () => ({ status: 404 }),
   (random) => ({ status: 429, headers: { 'retry-after': random.pick([0.125, 0.25]) } }),
 ];

@@ -1,7 +1,11 @@
+import { remove } from './remove.mjs';
+
 const realSetImmediate = setImmediate;
 
-/** Resolves when every promise that can settle without a timer has. */
-export const settle = () => new Promise((resolve) => queueMicrotask(() => process.nextTick(resolve)));
+/** Resolves when every promise that can settle without a timer has. Call it from a microtask, as after an `await`. */
+export const settle = () => new Promise(onNextTick);
+
+const onNextTick = (resolve) => process.nextTick(resolve);
 
 /** For what waits on `node:timers/promises`, which no fake clock reaches. */
 export const realTurn = () => new Promise((resolve) => realSetImmediate(resolve));
@@ -32,8 +36,7 @@ export class Clock {
   install() {
     const wholeMs = (ms) => Math.max(1, Math.trunc(ms));
     const clear = (timer) => {
-      const index = this.timers.lastIndexOf(timer);
-      if (index >= 0) this.timers.splice(index, 1);
+      if (timer !== undefined) remove(this.timers, timer);
     };
     const fakes = {
       setTimeout: (callback, ms) => this.after(wholeMs(ms), callback),
@@ -45,10 +48,12 @@ export class Clock {
     const real = Object.fromEntries(Object.keys(fakes).map((name) => [name, globalThis[name]]));
     Object.assign(globalThis, fakes);
     const { now } = Date;
-    performance.now = Date.now = () => this.now;
+    const realPerformance = Object.getOwnPropertyDescriptor(globalThis, 'performance');
+    Date.now = () => this.now;
+    Object.defineProperty(globalThis, 'performance', { value: { now: Date.now }, configurable: true });
     return () => {
       Object.assign(globalThis, real);
-      delete performance.now;
+      Object.defineProperty(globalThis, 'performance', realPerformance);
       Date.now = now;
     };
   }

@@ -10,6 +10,7 @@ export const WHOLE = Symbol('the whole compartment');
 /** One compartment. */
 export class Level {
   children = [];
+  reservingChildren = [];
   active = 0;
   /** Slots of the parent that it holds. A nested call may share the parent's slot and take only this one's. */
   heldInParent = 0;
@@ -59,6 +60,8 @@ export class Level {
     this.options = options;
     this.max = options.maxConcurrentCalls;
     this.reserved = options.reservedCalls;
+    const parent = this.path[1];
+    if (parent) parent.reservingChildren = parent.children.filter(({ reserved }) => reserved > 0);
     this.keptForCritical = options.reservedForCritical;
     this.cluster = enforced.cluster;
     this.partitions = enforced.partitions;
@@ -308,7 +311,8 @@ export function mayLeaveTokens(call) {
 
 function tenantObstacleOf(call) {
   const { path, tenant } = call;
-  for (const level of path) if (level.tenantPausedForMs(tenant) > 0) return 'partition-paused';
+  for (const level of path)
+    if (level.tenantPauses && level.tenantPausedForMs(tenant) > 0) return 'partition-paused';
   if (!tenantHasSlots(call)) return 'partition-full';
   for (const level of path) {
     const its = level.tenants?.get(tenant);
@@ -352,7 +356,7 @@ export function hasSlots(call, level) {
   let needed = level.active + call.weight;
   if (needed > limit) return false;
   if (isWithinReservation(call, level)) return true;
-  for (const child of level.children)
+  for (const child of level.reservingChildren)
     if (child.reserved > child.heldInParent && !call.path.includes(child))
       needed += child.reserved - child.heldInParent;
   return needed + (call.rank === CRITICAL ? 0 : level.keptForCritical) <= limit;
@@ -388,7 +392,7 @@ export function largestWeight({ path, tenant, rank }) {
   let largest = Infinity;
   for (const [index, level] of path.entries()) {
     if (!level.enforces) continue;
-    const reserved = level.children.reduce((sum, child) => sum + child.reserved, 0);
+    const reserved = level.reservingChildren.reduce((sum, child) => sum + child.reserved, 0);
     const unreserved = Math.max(0, level.max - reserved - (rank === CRITICAL ? 0 : level.keptForCritical));
     const slots = Math.min(level.max, unreserved + (path[index - 1]?.reserved ?? 0));
     largest = Math.min(

@@ -35,7 +35,8 @@ export function mayBeNext(call) {
   const isTied = (other) => level.hasKeptOut && other.arrivedAt === call.arrivedAt;
   // One that is asking the store is out of the queue, which the model does not see.
   const isNewest =
-    level.root.isClustered || peersOf(call).every((other) => other.id < id || !other.hasWaited || isTied(other));
+    level.root.isClustered ||
+    peersOf(call).every((other) => other.id < id || !other.hasWaited || isTied(other));
   return mayBeReversed(level) && isNewest && stream === undefined;
 }
 

@@ -16,11 +16,10 @@ import {
   roomInQueue,
   waiterAhead,
 } from './queue-rules.mjs';
+import { remove } from './remove.mjs';
 
 /** The longest that one store is waited for. */
 const SILENCE_MS = 1000;
-
-const remove = (list, item) => list.includes(item) && list.splice(list.indexOf(item), 1);
 
 /**
  * Is told what the library does with each request, and checks it against the model.

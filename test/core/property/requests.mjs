@@ -63,7 +63,8 @@ class Trial {
       else if (this.shape === 'cluster') this.disturbStore();
       else if (roll < 99.2) changes.override(random.pick(this.levels));
       else call = callers.submit();
-      await this.settle();
+      await settle();
+      if (callers.needsRealTurn) await this.takeRealTurns();
       if (call !== undefined) referee.checkArrival(call);
       referee.checkAtRest();
       if (random.chance(0.1)) referee.checkStatus(random.pick(this.levels));
@@ -84,7 +85,8 @@ class Trial {
       else if (!referee.isClosed && referee.waiters.every(({ deadline }) => deadline === Infinity))
         this.close();
       else await this.advance(500);
-      await this.settle();
+      await settle();
+      await this.takeRealTurns();
       referee.checkAtRest();
       require(round < 1000, 'calls never end');
     }
@@ -98,10 +100,12 @@ class Trial {
     require(clock.timers.length === 0, 'a timer is left');
   }
 
-  settle() {
-    if (!this.callers.needsRealTurn) return settle().then(() => this.callers.needsRealTurn && this.settle());
-    this.callers.needsRealTurn = false;
-    return realTurn().then(() => this.settle());
+  async takeRealTurns() {
+    while (this.callers.needsRealTurn) {
+      this.callers.needsRealTurn = false;
+      await realTurn();
+      await settle();
+    }
   }
 
   async advance(ms) {
@@ -109,7 +113,8 @@ class Trial {
     const time = clock.now + ms;
     this.trace?.(`wait ${ms}`);
     while (!this.hasFailed() && clock.fireNext(time)) {
-      await this.settle();
+      await settle();
+      if (this.callers.needsRealTurn) await this.takeRealTurns();
       if (clock.timers.at(-1)?.dueAt !== clock.now) referee.checkAtRest();
     }
   }

@@ -1,6 +1,6 @@
 // Runs the properties on seeds. The tests give it the source, and the benchmark command the build.
 import { Logger } from '@nestjs/common';
-import { Clock, realTurn } from './clock.mjs';
+import { Clock, realTurn, settle } from './clock.mjs';
 import { backlog, nestedJobs } from './jobs.mjs';
 import { observe } from './observe.mjs';
 import { Random } from './random.mjs';
@@ -53,6 +53,7 @@ export function install() {
 export async function check(library, property, { firstSeed, steps, onTrace }) {
   const result = { steps: 0, seen: new Set(), failures: [] };
   const trace = onTrace && ((line) => onTrace(`${String(clock.now).padStart(6)} ${line}`));
+  await settle();
   for (let seed = firstSeed; result.steps < steps; seed++) {
     let hasFailed = false;
     // Noted and not thrown, since the library would catch what work throws.

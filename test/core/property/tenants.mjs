@@ -45,8 +45,7 @@ export class Tenants {
   }
 
   get(key) {
-    if (!this.all.has(key)) this.all.set(key, new Tenant(key, this.options, this.clock));
-    return this.all.get(key);
+    return this.all.get(key) ?? this.all.set(key, new Tenant(key, this.options, this.clock)).get(key);
   }
 
   /** Says whether it is a new one. */
