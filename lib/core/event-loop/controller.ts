@@ -73,15 +73,14 @@ export class Controller {
     const { endedAt, elapsedMs, delayMs, utilization } = sample;
     const { ms, samples } = this.overload;
     // No pace shortens a delay in which the thread had no CPU.
-    const ownDelayMs = delayMs - sample.descheduledMs;
-    const isOverloaded =
-      Math.max(ownDelayMs, sample.acceptingMs) > maxDelay && utilization > FULL_UTILIZATION;
+    const lateMs = Math.max(delayMs - sample.descheduledMs, sample.acceptingMs);
+    const isOverloaded = lateMs > maxDelay && utilization > FULL_UTILIZATION;
     this.overload = isOverloaded ? { ms: ms + elapsedMs, samples: samples + 1 } : { ms: 0, samples: 0 };
     if (accounts === undefined) return void (this.recent = { ms: 0, descheduledMs: 0 });
 
     this.age(sample, accounts);
     for (const [account, review] of this.paced) this.review(account, review, endedAt);
-    this.adjustCapacity(sample, maxDelay);
+    this.adjustCapacity(lateMs, utilization, maxDelay);
     for (const account of this.findHeavy(accounts, delayMs)) {
       this.beginReview(account, endedAt);
       // The others now catch up, which must not look like a flood of theirs.
@@ -166,11 +165,11 @@ export class Controller {
     });
   }
 
-  private adjustCapacity({ delayMs, acceptingMs, utilization }: LoopSample, maxDelay: number): void {
+  private adjustCapacity(lateMs: number, utilization: number, maxDelay: number): void {
     // No pace brings the delay below what one call of each takes.
     let oneCallEachMs = 0;
     for (const { cost } of this.paced.keys()) oneCallEachMs += cost.msPerCall! / this.available;
-    const isLate = Math.max(delayMs, acceptingMs) > Math.max(maxDelay * 0.75, oneCallEachMs + maxDelay / 4);
+    const isLate = lateMs > Math.max(maxDelay * 0.75, oneCallEachMs + maxDelay / 4);
     const stepDown = isLate ? STEP.late : STEP.full;
     const step = utilization < TARGET_UTILIZATION || !this.isPacing ? STEP.withRoom : stepDown;
     this.capacity = Math.min(1, Math.max(MIN_CAPACITY, this.capacity + step));

@@ -1,4 +1,3 @@
-import type { Settings } from '../config/settings.js';
 import { acceptQueue } from '../event-loop/accept-queue.js';
 import type { CpuAccount } from '../event-loop/account.js';
 import { CRITICAL, type Call } from '../model/call.js';
@@ -16,12 +15,13 @@ const LEAD_CALLS = 5;
 const TURN_PART = 0.5;
 /** A turn is long once the pace would have allowed this many times its calls. */
 const LONG_TURN = 1.5;
+/** Other work counts up to this many times its usual length, in which the latest turn has this weight. */
+const USUAL_TURNS = 3;
+const TURN_WEIGHT = 0.1;
 /** A late start is made up for by this part of `maxDelay`, or else by one call. */
 const CATCH_UP_PART = 0.5;
 /** While connections queue, the loop turns up to this many more times between calls: Node accepts one in each turn. */
 const ACCEPTING_TURNS = 16;
-/** The expected wait is a mean, and a waiter that expires has cost the loop more than a refusal. */
-const WAIT_USED = 0.8;
 const FLOOD_MS = 500;
 /** The lightest of this many tenants is woken, so that a wake takes constant time. */
 const TENANTS_COMPARED = 32;
@@ -29,7 +29,7 @@ const TENANTS_COMPARED = 32;
 export const pacerKind: LimitKind = {
   reasons: ['event-loop-busy'],
   appliesTo: (_settings, { cpu }) => cpu !== undefined,
-  create: (settings, host) => new Pacer(host.cpu!, host, settings),
+  create: (_settings, host) => new Pacer(host.cpu!, host),
 };
 
 /**
@@ -42,6 +42,7 @@ export class Pacer implements Limit {
   private nextStartAt = -Infinity;
   /** Set by the first call since the loop last turned, with the account's work until then and the expected cost since. */
   private turn: { startedAt: number; workMs: number; takenMs: number } | undefined;
+  private usualOthersMs = 0;
   /** Tenants that may have a waiter to wake, each with its lightest flow. */
   private readonly held = new Map<string | undefined, CpuFlow>();
   private readonly timer = new Timer(() => this.catchUp());
@@ -51,12 +52,9 @@ export class Pacer implements Limit {
   constructor(
     private readonly account: CpuAccount,
     private readonly host: LimitHost,
-    private settings: Settings,
   ) {}
 
-  configure(settings: Settings): void {
-    this.settings = settings;
-  }
+  configure(): void {}
 
   check(call: Call): Block | undefined {
     const waitMs = this.msUntilRoom(call);
@@ -120,20 +118,6 @@ export class Pacer implements Limit {
     return true;
   }
 
-  countWaiter({ cpuFlow, waiting }: Call, change: 1 | -1): void {
-    if (waiting === 'bounded' && cpuFlow?.account === this.account) cpuFlow.waiters += change;
-  }
-
-  /** A call that cannot have its turn in time is refused at once, which costs the loop less than a wait does. */
-  queueShare({ cpuFlow, priorityIndex, isRequest }: Call): 'open' | 'none' {
-    const { queueOrder, maxWaitDuration } = this.settings;
-    if (!this.paces(cpuFlow) || priorityIndex === CRITICAL || queueOrder !== 'fifo') return 'open';
-    // `expectsInTime` has judged it before its body was parsed.
-    if (isRequest && this.account.refusesUnread) return 'open';
-    const waitMs = (cpuFlow.waiters * this.costMs(cpuFlow)) / this.account.part;
-    return waitMs > maxWaitDuration * WAIT_USED ? 'none' : 'open';
-  }
-
   catchUp(): void {
     // A woken waiter's work runs at once, and may make a call here.
     if (this.isWaking) return;
@@ -162,12 +146,20 @@ export class Pacer implements Limit {
     const leadMs = this.maxLeadMs(flow) * lightness ** 2;
     const waitMs = Math.max(0, this.nextStartAt - leadMs - time);
     if (turn === undefined) return waitMs;
-    // With no waiters, calls run ahead of the rest of the turn's input, which so waits for the work of two turns.
-    const aheadMs = account.host.hasWaiters() ? 0 : account.totals.workMs - turn.workMs;
-    const fitsTurn = Math.max(turn.takenMs, aheadMs * 2) < this.turnMs + leadMs;
-    // A turn that other work makes long must not cost the compartment all of its part.
-    const isLongTurn = turn.takenMs * LONG_TURN < (time - turn.startedAt) * account.pace!;
+    const { takenMs, workMs } = turn;
+    // Input that misses this turn waits for the work of two. With no waiters a held call is lost, so only the work
+    // that has really run counts twice.
+    const twiceMs = 2 * (account.host.hasWaiters() ? takenMs : account.totals.workMs - workMs);
+    const fitsTurn = Math.max(takenMs, twiceMs) < this.turnMs + leadMs;
+    // Turns that other work makes long must not cost the compartment all of its part.
+    const isLongTurn = takenMs * LONG_TURN < (takenMs + this.othersMs(time)) * account.pace!;
     return fitsTurn || isLongTurn ? waitMs : Math.max(waitMs, 1);
+  }
+
+  /** What other work has taken of this turn, up to a few times the usual: a garbage collection must not lengthen it. */
+  private othersMs(time: number): number {
+    const { startedAt, takenMs } = this.turn!;
+    return Math.max(0, Math.min(time - startedAt - takenMs, this.usualOthersMs * USUAL_TURNS + 1));
   }
 
   private get turnMs(): number {
@@ -213,6 +205,7 @@ export class Pacer implements Limit {
     const isOthersTurn = this.account.totals.workMs - workMs < this.turnMs;
     if (acceptQueue.isStanding && turns < ACCEPTING_TURNS && isOthersTurn)
       return this.endTurnSoon(turns + 1, workMs);
+    this.usualOthersMs += (this.othersMs(now()) - this.usualOthersMs) * TURN_WEIGHT;
     this.turn = undefined;
     this.catchUp();
   };

@@ -25,7 +25,7 @@ export const SCENARIOS = {
   reconnect: { streams: [CHEAP, flood('sync')].map((stream) => ({ ...stream, reconnects: true })) },
   pbkdf2: { streams: [CHEAP, flood('pbkdf2')] },
   garbage: { streams: [CHEAP, flood('garbage')] },
-  body: { streams: [CHEAP, flood('body', 10)], options: { refuseBeforeBody: true } },
+  body: { streams: [CHEAP, flood('body')], options: { refuseBeforeBody: true } },
   half: { streams: [{ ...flood('sync'), perSecond: 100, quiet: true }] },
   io: { streams: [{ route: 'io', work: 'io', perSecond: 600, quiet: true }], busyTimerMs: 30 },
   timer: { streams: [CHEAP], busyTimerMs: 30 },

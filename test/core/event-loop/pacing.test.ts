@@ -218,6 +218,26 @@ test('a flood is paced in a process that gets only half of a core', async () => 
   expect(heavy.status().cpu).toMatchObject({ paced: true, msPerCall: expect.closeTo(4, 0) });
 });
 
+test('clients that retry at once wait their turn, and do not fill the loop with refusals', async () => {
+  const { heavy, cheap } = setUp({ heavy: {} }, 250);
+  const flood = loop.retry(150, () => heavy.execute(() => loop.burn(5)));
+  await loop.run(8000);
+  const light = offer(cheap, 100, 0.2);
+  await measure(flood, light);
+  expect(flood.refused['event-loop-busy']).toBeLessThan((150 * MEASURED_MS) / 250);
+  expect(coreOf(flood, 5)).toBeGreaterThan(0.7);
+  expect(light.p99()).toBeLessThan(30);
+});
+
+test('calls that turn slow for a moment do not add up in one turn of the loop', async () => {
+  const { heavy, cheap } = setUp({ heavy: {} }, 250);
+  const work = () => loop.burn(loop.time % 700 < 100 ? 20 : 5);
+  const flood = loop.offer(600, ONSET_MS + MEASURED_MS, () => heavy.execute(work));
+  const light = offer(cheap, 100, 0.2);
+  await measure(flood, light);
+  expect(light.p99()).toBeLessThan(30);
+});
+
 test('a calm loop is not measured', async () => {
   const { cheap } = setUp({});
   loop.burn(500);

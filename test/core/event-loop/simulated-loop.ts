@@ -17,6 +17,17 @@ export interface Traffic {
 }
 
 const REFUSAL_MS = 0.1;
+const ROUND_TRIP_MS = 0.5;
+
+function newTraffic() {
+  const traffic: Traffic = {
+    served: [],
+    refused: {},
+    p99: () => traffic.served.toSorted((a, b) => a - b)[Math.ceil(traffic.served.length * 0.99) - 1]!,
+    forget: () => void Object.assign(traffic, { served: [], refused: {} }),
+  };
+  return traffic;
+}
 
 /** An event loop on a fake clock, which only `burn` and idleness move. It has Node's phases: timers, input, immediates. */
 class SimulatedLoop {
@@ -68,27 +79,42 @@ class SimulatedLoop {
 
   /** Makes calls at random times, from now and for this long. */
   offer(perSecond: number, forMs: number, call: () => Promise<unknown>): Traffic {
-    const traffic: Traffic = {
-      served: [],
-      refused: {},
-      p99: () => traffic.served.toSorted((a, b) => a - b)[Math.ceil(traffic.served.length * 0.99) - 1]!,
-      forget: () => void Object.assign(traffic, { served: [], refused: {} }),
-    };
+    const traffic = newTraffic();
     const gap = () =>
       (-Math.log((this.seed = (this.seed * 48_271) % 2_147_483_647) / 2 ** 31) * 1000) / perSecond;
-    const refuse = ({ reason }: { reason: string }) => {
-      this.burn(REFUSAL_MS);
-      traffic.refused[reason] = (traffic.refused[reason] ?? 0) + 1;
-    };
     for (let at = this.time + gap(); at < this.time + forMs; at += gap()) {
       const due = at;
       this.input.push({
         at,
-        run: () => void call().then(() => traffic.served.push(this.time - due), refuse),
+        run: () => void this.record(traffic, due, call),
       });
     }
     this.input.sort((a, b) => b.at - a.at);
     return traffic;
+  }
+
+  /** Clients that call again as soon as they have an answer, whatever it is. */
+  retry(clients: number, call: () => Promise<unknown>): Traffic {
+    const traffic = newTraffic();
+    const send = (afterMs: number) => {
+      const at = this.time + afterMs;
+      this.input.splice(this.input.findLastIndex((task) => task.at > at) + 1, 0, {
+        at,
+        run: () => void this.record(traffic, at, call).then(() => send(ROUND_TRIP_MS)),
+      });
+    };
+    for (let client = 0; client < clients; client++) send(client);
+    return traffic;
+  }
+
+  private record(traffic: Traffic, due: number, call: () => Promise<unknown>) {
+    return call().then(
+      () => traffic.served.push(this.time - due),
+      ({ reason }) => {
+        this.burn(REFUSAL_MS);
+        traffic.refused[reason] = (traffic.refused[reason] ?? 0) + 1;
+      },
+    );
   }
 
   async run(ms: number) {
