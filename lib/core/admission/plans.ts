@@ -11,14 +11,20 @@ const unknownPlans = new WeakMap<TenantTable, Set<string>>();
 export function notePlan(node: CompartmentNode, call: Call): void {
   const { plan, partition } = call;
   if (plan === undefined) return;
+  let waitingIn: CompartmentNode[] | undefined;
   for (const level of node.lineage) {
     const { tenants } = level.queue;
     const plans = tenants?.settings.plans;
     if (tenants === undefined || plans === undefined) continue;
     if (!plans.has(plan)) warnOnce(level, tenants, plan);
-    if (tenants.setPlan(call) && tenants.usageOf(partition).queued > 0)
-      level.context.scheduler.run(() => level.queue.reviewTenant(partition));
+    if (tenants.setPlan(call) && tenants.usageOf(partition).queued > 0) (waitingIn ??= []).push(level);
   }
+  // Only once every level has the plan, or a waiter could start under a parent's old limit.
+  if (waitingIn !== undefined) review(waitingIn, partition);
+}
+
+function review(levels: CompartmentNode[], partition: string | undefined): void {
+  levels[0]!.context.scheduler.run(() => levels.forEach(({ queue }) => queue.reviewTenant(partition)));
 }
 
 function warnOnce({ name, context }: CompartmentNode, tenants: TenantTable, plan: string): void {

@@ -114,6 +114,18 @@ describe('plans', () => {
     expect(c.partitionStatus('a').quotaAvailable).toBe(52);
   });
 
+  test('change in a child and its parent at once', async () => {
+    const limits = (free: number, pro: number) => ({
+      plans: { free: { maxConcurrentCalls: free }, pro: { maxConcurrentCalls: pro } },
+    });
+    const { c } = family({
+      top: { partitions: limits(1, 4) },
+      c: { parent: 'top', maxWaitDuration: '1m', partitions: { ...limits(4, 1), maxQueuedCalls: 9 } },
+    });
+    const calls = [hold(c, PRO), hold(c, PRO), hold(c, FREE)];
+    expect(await states(...calls)).toEqual(['running', 'waiting', 'waiting']);
+  });
+
   test('that are unknown give the plain limits and one warning; without plans, none', async () => {
     const c = compartmentWith({ partitions });
     await attempt(c, PRO);
