@@ -47,6 +47,8 @@ export class Changes {
       if (OPTIONAL.includes(key) && this.store.unanswered > 0 && before[key] === undefined) continue;
       const removes = OPTIONAL.includes(key) && this.store.unanswered === 0 && random.chance(0.5);
       changes[key] = removes ? null : VALUES[key](random);
+      if (key === 'partitions' && !removes && this.store.unanswered === 0 && random.chance(0.4))
+        changes[key][random.pick(['quota', 'circuitBreaker', 'maxQueuedCalls'])] = null;
     }
     if (before.cluster && random.chance(0.5))
       changes.cluster = clusterOptions(random, before.cluster.onUnavailable === 'reject');
@@ -127,8 +129,10 @@ export class Changes {
 /** One level down. `null` removes a key. */
 function merge(before, changes) {
   const after = { ...before };
-  for (const [key, value] of Object.entries(changes))
+  for (const [key, value] of Object.entries(changes)) {
     after[key] = typeof value === 'object' ? (value ?? undefined) && { ...before[key], ...value } : value;
+    if (typeof value === 'object') for (const inner in value) after[key][inner] ??= undefined;
+  }
   return after;
 }
 

@@ -240,7 +240,8 @@ export class Call {
       const { isFailure = (error) => error.status === undefined } = level.options;
       const judged = typeof outcome === 'string' ? outcome : isFailure(outcome) ? 'failure' : 'success';
       const hasOpened = breaker.record(phase, judged, level.clock.now - this.startedAt);
-      if (!hasOpened || level.root.isClustered) continue;
+      const isInForce = breaker === (isTenants ? level.tenants?.get(this.tenant) : level)?.breaker;
+      if (!hasOpened || !isInForce || level.root.isClustered) continue;
       // Its waiters are refused at once, so the calls that they kept are judged before this one's other breakers.
       for (const waiter of level.contenders)
         if (!isTenants || (waiter.tenant === this.tenant && !isKeptOut(waiter))) waiter.#leaveEnclosing();

@@ -21,7 +21,7 @@ class Tenant {
     const limits = (this.limits = { ...options, ...plans?.[this.plan], ...overrides?.[this.key] });
     if (limits.quota) (this.#bucket ??= new Bucket(limits.quota, this.clock)).configure(limits.quota);
     if (circuitBreaker && circuitBreaker !== this.breaker?.options) this.breaker?.configure(circuitBreaker);
-    if (circuitBreaker) this.breaker ??= new Breaker(circuitBreaker, this.clock);
+    this.breaker = circuitBreaker && (this.breaker ?? new Breaker(circuitBreaker, this.clock));
   }
 
   /** What it has spent stays spent while it is on a plan with no quota. */
