@@ -1,7 +1,7 @@
 // What a POST can change. Each takes the request's body, and gives the answer's.
 import * as v from 'valibot';
 import { didYouMean } from '../core/config/did-you-mean.js';
-import { nonEmptyText, optionsObject, parseOptions, wholeNumber } from '../core/config/schema.js';
+import { duration, nonEmptyText, optionsObject, parseOptions, wholeNumber } from '../core/config/schema.js';
 import type { Override, OverrideOptions } from '../core/model/fleet.js';
 import type { CompartmentChanges } from '../core/model/options.js';
 import type { BulkheadRegistry } from '../core/registry.js';
@@ -14,6 +14,11 @@ const target = { compartment: nonEmptyText, partition: passedOn };
 const resizeSchema = optionsObject({ compartment: nonEmptyText, maxConcurrentCalls: wholeNumber(0) });
 const overrideSchema = optionsObject({ ...target, options: v.unknown(), ttl: passedOn, note: passedOn });
 const clearSchema = optionsObject(target);
+const pauseSchema = optionsObject({
+  compartment: nonEmptyText,
+  duration: duration(1, Number.MAX_SAFE_INTEGER),
+});
+const resumeSchema = optionsObject({ compartment: nonEmptyText });
 
 export async function resize(registry: BulkheadRegistry, body: unknown): Promise<object> {
   const { compartment: name, maxConcurrentCalls } = parseOptions(resizeSchema, body, 'body');
@@ -43,6 +48,25 @@ export async function clear(registry: BulkheadRegistry, body: unknown): Promise<
   // Another deploy may have a compartment that this process lacks.
   if (!(await findOverride(registry, compartment, partition))) checkName(registry, compartment);
   return { compartment, partition, cleared: await registry.fleet.clear(compartment, { partition }) };
+}
+
+export function pause(registry: BulkheadRegistry, body: unknown): Promise<object> {
+  const { compartment, duration: ms } = parseOptions(pauseSchema, body, 'body');
+  checkName(registry, compartment);
+  registry.get(compartment).pause(ms);
+  return pauseOnceSent(registry, compartment);
+}
+
+export function resume(registry: BulkheadRegistry, body: unknown): Promise<object> {
+  const { compartment } = parseOptions(resumeSchema, body, 'body');
+  checkName(registry, compartment);
+  registry.get(compartment).resume();
+  return pauseOnceSent(registry, compartment);
+}
+
+async function pauseOnceSent(registry: BulkheadRegistry, compartment: string): Promise<object> {
+  await registry.fleet.pauses?.sending;
+  return { compartment, pausedForMs: registry.get(compartment).status().pausedForMs };
 }
 
 async function findOverride(

@@ -2,7 +2,7 @@ import type { IncomingMessage } from 'node:http';
 import { hostname } from 'node:os';
 import type { BulkheadRegistry } from '../core/registry.js';
 import { Access } from './access.js';
-import { clear, override, resize } from './changes.js';
+import { clear, override, pause, resize, resume } from './changes.js';
 import { asJson, PAGE, type Content } from './content.js';
 import { viewFleet } from './fleet-view.js';
 import { HttpError } from './http-error.js';
@@ -13,6 +13,8 @@ const CHANGES = new Map([
   ['/resize', resize],
   ['/override', override],
   ['/clear', clear],
+  ['/pause', pause],
+  ['/resume', resume],
 ]);
 
 /** What each path of the admin server answers. */
@@ -47,7 +49,7 @@ export class Routes {
     if (file === undefined) {
       throw new HttpError(
         404,
-        'The admin server has GET /, /status and /fleet, and POST /resize, /override and /clear.',
+        'The admin server has GET /, /status and /fleet, and POST /resize, /override, /clear, /pause and /resume.',
       );
     }
     checkMethod(request, 'GET', 'HEAD');

@@ -55,6 +55,9 @@ describe("the fleet's routes", () => {
     ['/override', { ...change, tenant: 'acme' }, 400, 'body.tenant is not an option'],
     ['/clear', { compartment: 'paymnts' }, 404, 'Did you mean payments?'],
     ['/clear', { compartment: 'payments', partition: { toString: 1 } }, 400, "must be a tenant's key"],
+    ['/pause', { compartment: 'payments' }, 400, 'body.duration is required'],
+    ['/pause', { compartment: 'payments', duration: 'soon' }, 400, 'duration must be a duration'],
+    ['/resume', { compartment: 'paymnts' }, 404, 'Did you mean payments?'],
     ['/resize', { compartment: 'payments', maxConcurrentCalls: 1e20 }, 400, 'too large'],
   ])('answer bad request %# to %s with the cause', async (path, body, status, message) => {
     const { registry, ask } = await start();
@@ -67,6 +70,8 @@ describe("the fleet's routes", () => {
     ['GET /fleet', undefined, 200],
     ['POST /override', change, 403],
     ['POST /clear', { compartment: 'payments' }, 403],
+    ['POST /pause', { compartment: 'payments', duration: '1m' }, 403],
+    ['POST /resume', { compartment: 'payments' }, 403],
   ])('guard %s as the others are', async (route, body, withNoTokenSet) => {
     const [open, guarded] = [await startAdmin(), await startAdmin({ token })];
     const answers = await Promise.all([

@@ -93,6 +93,34 @@ describe.skipIf(!available('chromium'))('an incident on the admin page', { timeo
     expect(await misfitsOf(page)).toEqual([]);
   });
 
+  it.skipIf(!available('redis'))('pauses and resumes a compartment in every process', async () => {
+    const redis = await startRedis();
+    onTestFinished(async () => void (await redis.stop()));
+    const stores = () => ({ fleetStore: new RedisFleetStore(connect(redis.port)) });
+    const { url } = await startAdmin({ token }, SHOP, stores());
+    const { registry: other } = await startAdmin({}, SHOP, stores());
+    const page = await open(url, { width: 390, signIn: true });
+    const openDialog = (name: string) => rowOf(page, name).getByRole('button').click();
+
+    await openDialog('store');
+    expect(await page.getByRole('button', { name: 'Resume' }).count()).toBe(0);
+    expect(await misfitsOf(page)).toEqual([]);
+    // With no length chosen, nothing is sent.
+    await press(page, 'Pause');
+    await page.getByLabel('Length of a pause').selectOption('5m');
+    for (const key of ['Tab', 'Enter']) await page.keyboard.press(key);
+    await textOf(page.locator('#notice')).toBe('store is paused for 5 min.');
+    await eventually(() => expect(other.get('orders').status().pausedForMs).toBeGreaterThan(200_000));
+
+    await openDialog('orders');
+    await press(page, 'Resume');
+    await textOf(page.locator('#notice')).toMatch(/^A parent keeps orders paused/);
+    await openDialog('store');
+    await press(page, 'Resume');
+    await textOf(page.locator('#notice')).toBe('Ended the pause of store.');
+    await eventually(() => expect(other.get('orders').tryAcquire()).toBeDefined());
+  });
+
   it('says what a resize would do, has a drastic one confirmed, and sends it once', async () => {
     const { registry, url } = await startAdmin({ token }, SHOP);
     const page = await open(url, { signIn: true });
@@ -106,7 +134,7 @@ describe.skipIf(!available('chromium'))('an incident on the admin page', { timeo
     for (const [name, slots, text] of [
       ['store', '50', /stops ordinary calls to orders: the 50 reserved/],
       ['billing', '1', /stops ordinary calls to billing/],
-      ['store', '0', /pauses store, orders, and reads/],
+      ['store', '0', /stops store, orders, and reads/],
       ['orders', '1000000000', /drastic[^]*More than 150 is pointless: its parent store/],
       ['orders', '99999999999999999999', /too large/],
     ] as const) {

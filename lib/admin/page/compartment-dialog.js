@@ -1,8 +1,9 @@
-// One compartment in full. Its form is in limit-form.js.
+// One compartment in full. Its forms are in limit-form.js and pause-form.js.
 import { showChart } from './chart.js';
 import { cpuOf, limitNotes, stateOf } from './conditions.js';
 import { age, clock, count, counted, joined, quoted, rate } from './format.js';
 import { refreshForm, startForm } from './limit-form.js';
+import { refreshPauseForm } from './pause-form.js';
 import { reasonsOf } from './reasons.js';
 import { fieldsOf, find, setAttribute, setText } from './view.js';
 
@@ -13,6 +14,7 @@ let name;
 
 export function openCompartment(chosen) {
   name = chosen;
+  fields.pauseForm.reset();
   show(view.compartments.get(name));
   dialog.showModal();
   startForm(view.compartments.get(name), view);
@@ -33,6 +35,7 @@ function show(compartment) {
   setText(fields.name, name);
   setText(fields.state, label);
   showChart(fields, [compartment], view.now);
+  refreshPauseForm(compartment, view);
   const entries = {
     now: joined([
       `${count(active)} of ${counted(limit, 'slot')} in use`,

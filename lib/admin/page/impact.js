@@ -31,7 +31,7 @@ export function impactOf(compartment, slots) {
   const isDrastic = slots > 0 && isFarFrom(before) && isFarFrom(compartment.configuredCalls);
   const reserved = reservedIn(compartment);
   const warnings = [
-    slots === 0 && `This pauses ${listed([...new Set([name, ...stopped])])}: no new call starts.`,
+    slots === 0 && `This stops ${listed([...new Set([name, ...stopped])])}: no new call starts.`,
     slots > 0 &&
       stopped.length &&
       `This stops ordinary calls to ${listed(stopped)}: the ${counted(reserved, 'reserved slot')} would leave none for them.`,
