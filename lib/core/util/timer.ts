@@ -23,7 +23,7 @@ export class Timer {
     clearTimeout(this.handle);
     const start = now();
     this.dueAt = Math.min(time, start + LONGEST_TIMER_MS);
-    this.set(this.fire, Math.max(1, Math.ceil(this.dueAt - start)));
+    this.set(this.fire, Math.max(1, Math.ceil(Math.min(time - start, LONGEST_TIMER_MS))));
   }
 
   stop(): void {
