@@ -6,7 +6,7 @@ import { jsonBody } from './work.mjs';
 
 /** The start of a flood is reported apart, since any guard needs time to notice it, and V8 to compile its refusals. */
 const ONSET_MS = 4000;
-const MEASURED_MS = 3000;
+const MEASURED_MS = 6000;
 const IN_TIME_MS = 1000;
 const MAX_CONNECTIONS = 400;
 const WARM_UP_REQUESTS = 40;

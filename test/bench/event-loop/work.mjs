@@ -17,7 +17,7 @@ export function spin(ms) {
 
 /** The size at which `work(size)` takes `ms`. */
 function sizeFor(ms, work, size) {
-  for (let round = 0; round < 3; round++)
+  for (let round = 0; round < 6; round++)
     size = Math.round((size * ms) / median(Array.from({ length: 9 }, () => timed(() => work(size)))));
   return size;
 }
