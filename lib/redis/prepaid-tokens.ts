@@ -1,29 +1,40 @@
-import { PREPAID_MS, PREPAID_PART } from './quota-script.js';
+import { withTimeout } from '../core/util/promises.js';
+import { HELD_PART } from './quota-script.js';
 import { GRANTED, NO_SLOTS, type StepBatcher, type TokenRequest, type TokensLeft } from './step-batcher.js';
 
-/** A process prepays for no fewer calls, so at low load nobody holds tokens that another could miss. */
+/** A batch is for the calls of this time. What they leave then goes back. */
+const BATCH_MS = 50;
+/** A batch is for no fewer calls, so at low load nobody holds tokens that another could miss. */
 const MIN_CALLS = 20;
-/** Everything is dropped this often, so that tenants who have left take no memory. */
+/** Of the tokens left, so that several processes can each hold a batch. */
+const BATCH_PART = HELD_PART / 4;
+/** All demand is forgotten this often, so that tenants who have left take no memory. */
 const FORGET_EVERY_MS = 1000;
+const CLOSE_TIMEOUT_MS = 500;
 
-/** What this process has prepaid for one compartment, or with `quotaPerPartition` for one tenant. */
-class Stock {
-  tokens = 0;
-  lapsesAt = 0;
-  restockAt = 0;
-  leftInRedis: TokensLeft | undefined;
-  readonly lastsMs: number;
-  /** About how many calls have come in the last `lastsMs`, and what they have asked for. */
+/** Tokens that Redis has charged for calls to come. */
+interface Batch {
+  readonly id: string;
+  readonly request: TokenRequest;
+  readonly endsAt: number;
+  readonly leftInRedis: TokensLeft;
+  readonly timer: NodeJS.Timeout;
+  unused: number;
+}
+
+/** This process's calls on one compartment, or with `quotaPerPartition` those of one tenant. */
+class Demand {
+  /** About how many calls have come in the last `BATCH_MS`, and what they have cost. */
   calls = 0;
-  demand = 0;
-  private demandAt = 0;
-  /** The refill of `lastsMs`. */
-  readonly most: number;
+  cost = 0;
+  /** As of the last batch that was asked for. */
+  tokensLeft: number;
+  nextBatchAt = 0;
+  batch: Batch | undefined;
+  private countedAt = 0;
 
   constructor(private readonly quotas: TokenRequest['quotas']) {
-    const set = quotas.flatMap((it) => it?.quota ?? []);
-    this.lastsMs = Math.min(PREPAID_MS, ...set.map(({ per }) => per * PREPAID_PART));
-    this.most = this.lastsMs * Math.min(...set.map(({ tokens, per }) => tokens / per));
+    this.tokensLeft = Math.min(...quotas.map((it) => it?.quota.tokens ?? Infinity));
   }
 
   /** False once the compartment has been configured anew. */
@@ -31,20 +42,22 @@ class Stock {
     return shared?.quota === this.quotas[0]?.quota && own?.quota === this.quotas[1]?.quota;
   }
 
-  noteDemand(cost: number, time: number): void {
-    const kept = Math.exp((this.demandAt - time) / this.lastsMs);
+  count(cost: number, time: number): void {
+    const kept = Math.exp((this.countedAt - time) / BATCH_MS);
     this.calls = this.calls * kept + 1;
-    this.demand = this.demand * kept + cost;
-    this.demandAt = time;
+    this.cost = this.cost * kept + cost;
+    this.countedAt = time;
   }
 }
 
 /**
- * Saves a busy process most round trips: it pays Redis ahead for the calls of the next moment. What they leave unused
- * lapses. Redis agrees only while a bucket is nearly full, so a quota that runs short is spent call by call.
+ * Saves a busy process most round trips: it pays Redis ahead for the calls of the next moment. A batch is a small part
+ * of what is left, so a quota that runs short is spent call by call.
  */
 export class PrepaidTokens {
-  private readonly stocks = new Map<string, Stock>();
+  private readonly demands = new Map<string, Demand>();
+  private readonly batches = new Set<Batch>();
+  private asked = 0;
   private forgetAt = 0;
 
   constructor(private readonly steps: StepBatcher) {}
@@ -53,37 +66,59 @@ export class PrepaidTokens {
   take(request: TokenRequest): TokensLeft | undefined {
     const time = performance.now();
     if (time >= this.forgetAt) {
-      this.stocks.clear();
+      this.demands.clear();
       this.forgetAt = time + FORGET_EVERY_MS;
     }
     const key = keyOf(request);
-    let stock = this.stocks.get(key);
-    if (!stock?.isFor(request.quotas)) this.stocks.set(key, (stock = new Stock(request.quotas)));
-    stock.noteDemand(request.cost, time);
-    if (time < stock.lapsesAt && request.cost <= stock.tokens) {
-      stock.tokens -= request.cost;
-      return stock.leftInRedis;
+    let demand = this.demands.get(key);
+    if (!demand?.isFor(request.quotas)) this.demands.set(key, (demand = new Demand(request.quotas)));
+    demand.count(request.cost, time);
+    const { batch } = demand;
+    if (batch === undefined || !this.batches.has(batch)) return undefined;
+    if (time < batch.endsAt && request.cost <= batch.unused) {
+      batch.unused -= request.cost;
+      return batch.leftInRedis;
     }
-    // Redis may be about to learn of an overdraft, which must hold for the next call.
-    stock.lapsesAt = 0;
+    // The call may need the rest. And if it overdraws the quota, the next call must ask.
+    void this.settle(batch);
     return undefined;
   }
 
   /** Call it when `take` has found too little. */
   restock(request: TokenRequest): void {
-    const stock = this.stocks.get(keyOf(request))!;
-    const sentAt = performance.now();
-    const cost = Math.min(stock.demand, stock.most);
-    if (sentAt < stock.restockAt || stock.calls < MIN_CALLS || cost <= MIN_CALLS * request.cost) return;
-    const lapsesAt = (stock.restockAt = sentAt + stock.lastsMs);
-    this.steps.send('prepay', NO_SLOTS, { ...request, cost }).then(
-      ({ outcome, tokensLeft }) => {
-        if (outcome === GRANTED)
-          Object.assign(stock, { tokens: cost, lapsesAt, restockAt: 0, leftInRedis: tokensLeft });
-      },
-      // The call's own step reports it.
-      () => {},
-    );
+    const demand = this.demands.get(keyOf(request))!;
+    const cost = Math.min(demand.cost, demand.tokensLeft * BATCH_PART);
+    const isWorthIt = demand.calls >= MIN_CALLS && cost > MIN_CALLS * request.cost;
+    // The call's own step reports a failure.
+    if (isWorthIt && performance.now() >= demand.nextBatchAt)
+      this.prepay(demand, { ...request, cost }).catch(() => {});
+  }
+
+  async close(): Promise<void> {
+    if (this.batches.size === 0) return;
+    const settled = Promise.all([...this.batches].map((batch) => this.settle(batch)));
+    await withTimeout<unknown>(settled, CLOSE_TIMEOUT_MS, () => {});
+  }
+
+  private async prepay(demand: Demand, request: TokenRequest): Promise<void> {
+    const id = String(++this.asked);
+    const endsAt = (demand.nextBatchAt = performance.now() + BATCH_MS);
+    const { outcome, tokensLeft } = await this.steps.send('prepay', { ...NO_SLOTS, id }, request);
+    demand.tokensLeft = Math.min(...request.quotas.map((it) => (it ? tokensLeft.get(it.key)! : Infinity)));
+    if (outcome !== GRANTED) return;
+    const timer = setTimeout(() => void this.settle(batch), Math.max(1, endsAt - performance.now())).unref();
+    const batch: Batch = { id, request, endsAt, leftInRedis: tokensLeft, timer, unused: request.cost };
+    this.batches.add(batch);
+    demand.batch = batch;
+    demand.nextBatchAt = 0;
+  }
+
+  /** If it fails, the unused tokens stay spent. */
+  private async settle(batch: Batch): Promise<void> {
+    const { id, request, timer, unused } = batch;
+    this.batches.delete(batch);
+    clearTimeout(timer);
+    await this.steps.send('settle', { ...NO_SLOTS, id }, { ...request, cost: unused }).catch(() => {});
   }
 }
 

@@ -1,6 +1,5 @@
-/** Prepaid tokens last for this long, or for this part of the quota's period if that is shorter. */
-export const PREPAID_MS = 50;
-export const PREPAID_PART = 0.01;
+/** All processes together hold at most this part of a bucket's tokens in batches. */
+export const HELD_PART = 0.02;
 
 /**
  * The part of `STEPS_SCRIPT` that keeps quotas. It uses that script's `time`, `now` and `channel`.
@@ -13,8 +12,11 @@ export const PREPAID_PART = 0.01;
  *   claims  JSON: one claim for each process that was refused lately
  *   excess  what was spent beyond `size` when that was lowered. It counts again if the quota is raised
  *   excessRate  the rate before the lowering, at which `spent` and `excess` together are refilled
+ *   batches  JSON: the tokens that processes have paid ahead, and have not settled yet
  *
- * The fields `size`, `excess` and `excessRate` may be missing.
+ * The fields `size`, `excess`, `excessRate` and `batches` may be missing.
+ *
+ * A batch counts as spent, and is not refilled until it is settled, or the fleet could spend it and its refill at once.
  *
  * Claims keep one process from starving another, also when calls cannot wait. A claim's `behind` is how much less its
  * process has spent than the process that spent most, up to the `want` that its refusals have shown. Each process must
@@ -25,6 +27,8 @@ export const QUOTA_FUNCTIONS = `
 local TOKEN_CLAIM_MS = 10000
 -- A process is owed at most the refill of this time, and only one call's cost once it has been silent for as long.
 local BURST_MS = 250
+-- The batch of a process that has not settled it by then stays spent.
+local BATCH_TTL_MS = 1000
 local exactNow = time[1] * 1000 + time[2] / 1000
 
 -- Lowering neither puts a bucket into debt nor makes a debt last longer. The rest is not forgotten, since processes
@@ -47,16 +51,36 @@ local function refill(bucket, ms)
   bucket.spent, bucket.excess = bucket.spent + spare, excess - spare
 end
 
--- An adjustment has the numbers of when its call began, so they are not current.
+local function heldIn(batches)
+  local held = 0
+  for _, batch in pairs(batches) do held = held + batch.tokens end
+  return held
+end
+
+local function keepBatchesSpent(bucket)
+  if next(bucket.batches) then bucket.spent = math.max(bucket.spent, math.min(heldIn(bucket.batches), bucket.size)) end
+end
+
+local function openBatches(bucket, json)
+  bucket.batches, bucket.hadBatches = cjson.decode(json), true
+  keepBatchesSpent(bucket)
+  for id, batch in pairs(bucket.batches) do
+    if batch.expiry <= now then bucket.batches[id], bucket.hasChanged = nil, true end
+  end
+end
+
+-- An adjustment or a settlement has the numbers of when it began, so they are not current.
 local function openBucket(key, size, per, isCurrent)
-  local saved = redis.call('HMGET', key, 'spent', 'at', 'rate', 'keep', 'claims', 'size', 'excess', 'excessRate')
+  local saved =
+    redis.call('HMGET', key, 'spent', 'at', 'rate', 'keep', 'claims', 'size', 'excess', 'excessRate', 'batches')
   local rate = size / per
   local bucket = {
     key = key, size = tonumber(saved[6]) or size, rate = tonumber(saved[3]) or rate, hadExcess = saved[7],
     spent = tonumber(saved[1]) or 0, excess = tonumber(saved[7]) or 0, excessRate = tonumber(saved[8]),
-    keep = tonumber(saved[4]) or 0, claims = {}, claimsEnd = 0
+    keep = tonumber(saved[4]) or 0, claims = {}, claimsEnd = 0, batches = {}
   }
   if saved[1] then refill(bucket, math.max(0, exactNow - saved[2])) end
+  if saved[9] then openBatches(bucket, saved[9]) end
   if isCurrent and (size ~= bucket.size or rate ~= bucket.rate) then resize(bucket, size, rate) end
   if not saved[5] or saved[5] == '' then return bucket end
   for _, claim in ipairs(cjson.decode(saved[5])) do
@@ -74,7 +98,8 @@ end
 local function saveBucket(bucket)
   if not bucket.hasChanged then return end
   local claims = #bucket.claims > 0 and cjson.encode(bucket.claims) or ''
-  local needed = math.max(bucket.claimsEnd, now + math.min(math.ceil(bucket.spent / bucket.rate), 1e13))
+  local refillFrom = next(bucket.batches) and now + BATCH_TTL_MS or now
+  local needed = math.max(bucket.claimsEnd, refillFrom + math.min(math.ceil(bucket.spent / bucket.rate), 1e13))
   local keep = bucket.keep <= needed and needed + 1000 or bucket.keep
   redis.call('HSET', bucket.key,
     'spent', bucket.spent, 'at', exactNow, 'rate', bucket.rate, 'size', bucket.size, 'keep', keep, 'claims', claims)
@@ -82,6 +107,11 @@ local function saveBucket(bucket)
     redis.call('HSET', bucket.key, 'excess', bucket.excess, 'excessRate', bucket.excessRate)
   elseif bucket.hadExcess then
     redis.call('HDEL', bucket.key, 'excess', 'excessRate')
+  end
+  if next(bucket.batches) then
+    redis.call('HSET', bucket.key, 'batches', cjson.encode(bucket.batches))
+  elseif bucket.hadBatches then
+    redis.call('HDEL', bucket.key, 'batches')
   end
   if keep ~= bucket.keep then redis.call('PEXPIREAT', bucket.key, keep) end
 end
@@ -140,15 +170,17 @@ local function grantTokens(bucket, cost)
   if own then own.cost, own.seen, own.expiry = math.min(cost, own.want), now, bucket.claimsEnd end
 end
 
--- Tokens are prepaid only from the top of the bucket, so those that lapse never cost the fleet more than that.
-local function canPrepay(bucket, tokens)
-  return tokensLeft(bucket) - tokens >= bucket.size * (1 - 2 * ${PREPAID_PART})
-end
-
--- The bucket must not fill up while they can still be used, or the fleet could spend both at once.
-local function prepay(bucket, tokens)
-  bucket.spent = math.max(bucket.spent, math.min(bucket.rate * ${PREPAID_MS}, bucket.size * ${PREPAID_PART}))
-  grantTokens(bucket, tokens)
+local function giveBack(bucket, tokens)
+  local ofExcess = math.min(tokens, bucket.excess)
+  bucket.excess, bucket.hasChanged = bucket.excess - ofExcess, true
+  bucket.spent = math.max(bucket.spent - (tokens - ofExcess), math.min(0, bucket.spent))
+  keepBatchesSpent(bucket)
+  for _, claim in ipairs(bucket.claims) do
+    if claim.ticket and claim.cost <= bucket.size - bucket.spent then
+      redis.pcall('PUBLISH', claim.channel, claim.ticket)
+      claim.ticket = nil
+    end
+  end
 end
 
 local function refund(bucket, tokens, number)
@@ -156,14 +188,22 @@ local function refund(bucket, tokens, number)
   -- The client has sent this one again after a reconnect.
   if number <= (own.refunded or 0) then return end
   own.refunded, own.behind = number, math.min(own.behind + tokens, own.want)
-  local ofExcess = math.min(tokens, bucket.excess)
-  bucket.excess = bucket.excess - ofExcess
-  bucket.spent = math.max(bucket.spent - (tokens - ofExcess), math.min(0, bucket.spent))
-  for _, claim in ipairs(bucket.claims) do
-    if claim.ticket and claim.cost <= bucket.size - bucket.spent then
-      redis.pcall('PUBLISH', claim.channel, claim.ticket)
-      claim.ticket = nil
-    end
-  end
+  giveBack(bucket, tokens)
+end
+
+local function canPrepay(bucket, tokens)
+  return heldIn(bucket.batches) + tokens <= tokensLeft(bucket) * ${HELD_PART}
+end
+
+local function prepay(bucket, id, tokens)
+  if bucket.batches[id] then return end
+  bucket.batches[id] = { tokens = tokens, expiry = now + BATCH_TTL_MS }
+  grantTokens(bucket, tokens)
+end
+
+local function settle(bucket, id, unused)
+  if not bucket.batches[id] then return end
+  bucket.batches[id] = nil
+  giveBack(bucket, unused)
 end
 `;

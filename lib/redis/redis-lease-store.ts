@@ -95,6 +95,7 @@ export class RedisLeaseStore implements LeaseStore {
   async close(): Promise<void> {
     this.queueEntries.close();
     this.held.close();
+    await this.prepaid.close();
   }
 
   private async ask(

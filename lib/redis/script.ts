@@ -182,11 +182,15 @@ function steps.withdraw(pools)
   dequeue(pools[#pools])
 end
 
-function steps.prepay(_, _, _, _, tokens, buckets)
+function steps.prepay(_, id, _, _, tokens, buckets)
   for i, bucket in pairs(buckets) do
     if not canPrepay(bucket, tokens) then return 2 + i end
   end
-  for _, bucket in pairs(buckets) do prepay(bucket, tokens) end
+  for _, bucket in pairs(buckets) do prepay(bucket, channel .. ':' .. id, tokens) end
+end
+
+function steps.settle(_, id, _, _, unused, buckets)
+  for _, bucket in pairs(buckets) do settle(bucket, channel .. ':' .. id, unused) end
 end
 
 function steps.adjust(_, id, _, _, cost, buckets)

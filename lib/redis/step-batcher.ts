@@ -14,9 +14,11 @@ const STEPS_PER_SCRIPT = 250;
  * - `check` changes nothing. Its outcome is `LOST` while a key is above its limit.
  * - `release` removes a lease, and `withdraw` leaves the queue of the last key.
  * - `adjust` spends its cost, or refunds a negative one. Its id is a number that rises with each such step.
- * - `prepay` spends its cost for calls to come. Its outcome is `GRANTED` only if the buckets are nearly full.
+ * - `prepay` spends its cost for calls to come. Its outcome is `GRANTED` only if the buckets have far more left.
+ * - `settle` ends the `prepay` of the same id, and gives back its own cost.
  */
-export type StepKind = 'try' | 'wait' | 'hold' | 'check' | 'release' | 'withdraw' | 'adjust' | 'prepay';
+export type StepKind =
+  'try' | 'wait' | 'hold' | 'check' | 'release' | 'withdraw' | 'adjust' | 'prepay' | 'settle';
 export const GRANTED = 0;
 export const RENEWED = 0;
 export const LOST = 2;
@@ -101,11 +103,12 @@ export class StepBatcher {
       return numberOf(key);
     };
     const rows = steps.map(({ kind, slots, tokens }) => {
+      const isCurrent = kind !== 'adjust' && kind !== 'settle';
       const row: unknown[] = [
         kind,
         tokens?.cost ?? 0,
-        quotaNumber(tokens?.quotas[0], kind !== 'adjust'),
-        quotaNumber(tokens?.quotas[1], kind !== 'adjust'),
+        quotaNumber(tokens?.quotas[0], isCurrent),
+        quotaNumber(tokens?.quotas[1], isCurrent),
       ];
       if (kind !== 'try' || slots.keys.length > 0)
         row.push(slots.id, slots.weight, slots.keys.map(numberOf), slots.limits);

@@ -4,6 +4,7 @@ import type { Redis } from 'ioredis';
 import type { Compartment, CompartmentOptions } from 'nestjs-bulkhead';
 import { afterAll, beforeAll, beforeEach, describe, expect, it, onTestFinished, vi } from 'vitest';
 import { attempt, hold, holdMany, tally } from '../core/support.js';
+import { settle } from '../support/async.js';
 import { available, startRedis } from '../support/servers/index.mjs';
 import { ask, connect, eventually, instance, storeOn, used } from './support.js';
 
@@ -206,20 +207,26 @@ for (const flavor of ['redis', 'valkey'] as const) {
     });
 
     describe('with tokens paid ahead', () => {
-      const quota = { tokens: 1e6, per: 1e5 };
-      /** This process's clock moves only when a test moves it. */
-      function busyStore() {
-        const clock = vi.spyOn(performance, 'now').mockReturnValue(performance.now());
-        onTestFinished(() => clock.mockRestore());
+      const slow = { tokens: 1e6, per: 1e15 };
+      /** Its clock and timers move only when a test moves them. */
+      function busyStore(quotas: object = { quota: slow }) {
+        vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout', 'performance'] });
+        onTestFinished(() => void vi.useRealTimers());
         const client = connect(server.port);
         const store = storeOn(client);
         const send = vi.spyOn(client, 'sendCommand');
-        const call = (cost = 1, its = quota) => ask(store, { limit: Infinity, tokens: { cost, quota: its } });
+        const call = (cost = 1, its = quotas) => ask(store, { limit: Infinity, tokens: { cost, ...its } });
+        const untilSent = () => settle().then(() => client.ping());
         return {
           call,
-          pass: (ms: number) => clock.mockReturnValue(performance.now() + ms),
+          close: () => store.close(),
+          pass: (ms: number) => vi.advanceTimersByTimeAsync(ms).then(untilSent),
+          async resend() {
+            const { name, args } = send.mock.calls.findLast(([it]) => it.name.startsWith('eval'))![0];
+            await admin.call(name, ...(args as string[]));
+          },
           /** Makes calls one by one, and gives how many scripts they took. */
-          async scriptsFor(calls: number, its = quota) {
+          async scriptsFor(calls: number, its = quotas) {
             send.mockClear();
             for (let i = 0; i < calls; i++) expect((await call(1, its)).granted).toBe(true);
             return send.mock.calls.filter(([{ name }]) => name.startsWith('eval')).length;
@@ -227,43 +234,75 @@ for (const flavor of ['redis', 'valkey'] as const) {
         };
       }
 
-      it('saves a busy process most scripts, until they lapse or the numbers change', async () => {
-        const { scriptsFor, pass } = busyStore();
+      it('saves a busy process most scripts, until the numbers change', async () => {
+        const { call, scriptsFor } = busyStore();
+        await call(slow.tokens / 2);
         expect(await scriptsFor(1000)).toBeLessThan(40);
         expect(await scriptsFor(1)).toBe(0);
-        pass(50);
-        expect(await scriptsFor(2)).toBe(1);
-        expect(await scriptsFor(1, { ...quota, tokens: 2e6 })).toBe(1);
+        expect(await scriptsFor(1, { quota: { ...slow, tokens: 2e6 } })).toBe(1);
       });
+
+      it.each(['its time has passed', 'the store closes'])(
+        'gives back the rest, once, when %s',
+        async (end) => {
+          const { scriptsFor, pass, close, resend } = busyStore({ quota: slow, quotaPerPartition: slow });
+          await scriptsFor(100);
+          await resend();
+          expect(await spent()).toBeGreaterThan(110);
+          await (end === 'the store closes' ? close() : pass(50));
+          const keys = await admin.keys('*quota*');
+          const spentOfEach = () =>
+            Promise.all(keys.map(async (key) => Math.round(Number(await admin.hget(key, 'spent')))));
+          const before = await spentOfEach();
+          // The call that came with the last batch was charged twice.
+          expect(before).toEqual([101, 101]);
+          await resend();
+          expect(await spentOfEach()).toEqual(before);
+          expect(await scriptsFor(1)).toBe(1);
+        },
+      );
 
       it('holds none at low load, so another process can spend all the rest', async () => {
         const { call, scriptsFor } = busyStore();
         await call(1000);
         expect(await scriptsFor(15)).toBe(15);
-        expect(await attempt(replica({ quota }), { cost: quota.tokens - 1015 })).toBe('admitted');
+        expect((await busyStore().call(slow.tokens - 1015)).granted).toBe(true);
       });
 
-      it('holds none of a bucket that is not nearly full', async () => {
-        const { call, scriptsFor } = busyStore();
-        await call(quota.tokens / 2);
-        expect(await scriptsFor(100)).toBe(100);
+      it('lets busy processes spend the quota to the last token, and no more', async () => {
+        const quota = { ...slow, tokens: 20_000 };
+        const stores = [1, 2, 3].map(() => busyStore({ quota }));
+        let admitted = 0;
+        const drain = async ({ call }: (typeof stores)[number]) => {
+          while ((await call()).granted) admitted++;
+        };
+        await Promise.all(stores.flatMap((store) => Array.from({ length: 20 }, () => drain(store))));
+        for (const { pass } of stores) await pass(50);
+        await admin.hset(KEY, 'claims', '');
+        await drain(stores[0]!);
+        expect(admitted).toBe(quota.tokens);
+      });
+
+      it('does not refill a batch that can still be used', async () => {
+        const quota = { tokens: 1e6, per: 1 };
+        await busyStore({ quota }).scriptsFor(100);
+        await sleep(5);
+        expect(await busyStore({ quota }).call(quota.tokens)).toMatchObject({ reason: 'quota-exhausted' });
+      });
+
+      it('refills the batch of a process that has died', async () => {
+        const quota = { tokens: 1e6, per: 1 };
+        await busyStore({ quota }).scriptsFor(100);
+        const other = busyStore({ quota });
+        while (!(await other.call(quota.tokens)).granted) await sleep(50);
+        expect(await admin.hget(KEY, 'batches')).toBeNull();
       });
 
       it("stops at once at this process's overdraft", async () => {
         const { call, scriptsFor } = busyStore();
         await scriptsFor(100);
-        void (await call()).addCost(2 * quota.tokens);
+        void (await call()).addCost(2 * slow.tokens);
         expect(await call()).toMatchObject({ reason: 'quota-exhausted' });
-      });
-
-      it('has charged Redis for every call', async () => {
-        const { scriptsFor } = busyStore();
-        await scriptsFor(1);
-        const from = Number(await admin.hget(KEY, 'at'));
-        await attempt(replica({ quota }), { cost: 15_000 });
-        await scriptsFor(2000);
-        const [left, at] = (await admin.hmget(KEY, 'spent', 'at')).map(Number);
-        expect(left! + ((at! - from) * quota.tokens) / quota.per).toBeGreaterThanOrEqual(17_000);
       });
     });
 

@@ -1,4 +1,5 @@
-// Usage: decisions.mjs <library> <Redis port>. Prints decisions a second, on a quota with room and on one that is spent.
+// Usage: decisions.mjs <library> <Redis port>. Prints decisions a second, on a quota with room, on one that it mostly
+// spends, and on one that is spent.
 import { Redis } from 'ioredis';
 
 const [library, port] = process.argv.slice(2);
@@ -47,9 +48,9 @@ async function decisionsPerSecond(call, expected, callers, total) {
 }
 
 const figures = {};
-for (const [name, tokens] of Object.entries({ admitted: 1e9, refused: 1 })) {
+for (const [name, tokens] of Object.entries({ admitted: 1e9, 'admitted of 100,000': 1e5, refused: 1 })) {
   const call = await libraries[library](name, tokens);
-  const measure = (callers, total) => decisionsPerSecond(call, name === 'admitted', callers, total);
+  const measure = (callers, total) => decisionsPerSecond(call, name !== 'refused', callers, total);
   await call();
   // Until the compiler has settled, which takes a number of calls however busy the machine is.
   await measure(50, 30_000);
