@@ -15,10 +15,12 @@ export const quotaKind: LimitKind = {
 /** What the waiters for one bucket will spend. */
 export class Demand {
   waiters = 0;
+  readonly waitersByPriority = [0, 0, 0];
   private readonly byPriority = [0, 0, 0];
 
   count({ cost, priorityIndex }: Call, change: 1 | -1): void {
     this.waiters += change;
+    this.waitersByPriority[priorityIndex]! += change;
     this.byPriority[priorityIndex]! += cost * change;
     // Clears what rounding has left.
     if (this.waiters === 0) this.byPriority.fill(0);

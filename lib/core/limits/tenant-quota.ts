@@ -61,14 +61,16 @@ export class TenantQuota implements Limit {
   }
 
   countWaiter(call: Call, change: 1 | -1): void {
+    let unaffected = change < 0 ? 0 : Infinity;
     if (!isBacklog(call)) {
       const demand = this.demands.get(call.partition) ?? new Demand();
       demand.count(call, change);
+      if (change > 0) unaffected = demand.waitersByPriority[call.priorityIndex]!;
       if (demand.waiters > 0) this.demands.set(call.partition, demand);
       else this.demands.delete(call.partition);
     }
-    // The others may have been leaving tokens for it.
-    if (change < 0 && this.table.usageOf(call.partition).queued > 0) this.host.wakeTenant(call.partition);
+    // Others leave tokens for it. So they may start when it goes, and when it comes they stop holding up other tenants.
+    if (this.table.usageOf(call.partition).queued > unaffected) this.host.wakeTenant(call.partition);
   }
 
   /**

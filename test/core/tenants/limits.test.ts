@@ -292,6 +292,16 @@ describe("a tenant's quota", () => {
       expect(call.state).toBe('running');
     });
 
+    test('lets others pass a waiter that must now leave its tokens to a more urgent one', async () => {
+      const { cheap, costly } = children(60_000, { maxConcurrentCalls: 2 });
+      await attempt(cheap, { ...A, cost: 7 });
+      hold(costly, B);
+      const calls = [hold(costly, { ...A, weight: 2 }), hold(costly, B)];
+      expect(await states(...calls)).toEqual(['waiting', 'waiting']);
+      hold(cheap, { ...A, cost: 9, priority: 'critical' });
+      expect(await states(...calls)).toEqual(['waiting', 'running']);
+    });
+
     test('does not let costly calls starve the cheap ones', async () => {
       const { cheap, costly } = children(60_000);
       holdMany(12, costly, { ...A, cost: 5 });
