@@ -11,6 +11,7 @@ const ERRORS = [
   () => ({ status: 404 }),
   (random) => ({ status: 429, headers: { 'retry-after': random.pick([0.125, 0.25]) } }),
 ];
+const RANKS = [0, 1, 2, undefined, undefined];
 const CANCEL = new Error('cancelled');
 
 /** Holds a function that gives the call. Work and events find their call through it, which tests rule 6. */
@@ -36,7 +37,7 @@ class Request extends Call {
   timesOutAt = Infinity;
   hasTimedOut = false;
   isAnnounced = false;
-  admittedBefore = 0;
+  reversedStartsBefore = 0;
 }
 
 async function* slowly(items) {
@@ -66,19 +67,19 @@ export class Callers {
     const { random, library } = run;
     const { registry, levels, store } = referee;
     Object.assign(this, run, { referee, registry, levels, store });
-    this.tenants = shape === 'wide' ? ['a', 'a', 'a', 'a', ...TENANTS] : TENANTS;
+    this.tenants = shape === 'wide' || run.sharesQuota ? ['a', 'a', 'a', 'a', ...TENANTS] : TENANTS;
     this.dueChance = random.pick([0, 0, 0.2]);
     this.weights = random.pick([[1], [1, 1, 1, 2, 3]]);
     library.observe(registry, { onSlowPathCall: (event) => this.onEvent(event) });
   }
 
-  draft() {
+  draft(dueChance = this.dueChance) {
     const { random } = this;
     return {
       tenant: random.pick(this.tenants),
       plan: this.usesPlans ? random.pick(PLANS) : undefined,
-      dueAt: random.chance(this.dueChance) ? this.clock.now + random.pick([0, 15, 100, 600]) : undefined,
-      rank: random.pick([0, 1, 2, undefined, undefined]),
+      dueAt: random.chance(dueChance) ? this.clock.now + random.pick([0, 15, 100, 600]) : undefined,
+      rank: this.sharesQuota && random.chance(0.9) ? 1 : random.pick(RANKS),
       weight: random.pick(this.weights),
       cost: random.pick([0, 1, 1, 1, 3, 5]),
       inherit: random.chance(0.1) ? random.chance(0.5) : undefined,
@@ -91,7 +92,7 @@ export class Callers {
     const draft = this.draft();
     const around = random.chance(0.25) ? random.pick(referee.running) : undefined;
     const outer = around?.scope && around;
-    const identity = random.chance(0.05) ? new Identity(this.draft()) : undefined;
+    const identity = random.chance(0.05) ? new Identity(this.draft(0.5)) : undefined;
     const call = new Request(this.calls++, level, draft, identity ?? outer);
     const options = optionsOf(draft);
     let method = random.pick(['execute', 'execute', 'execute', 'execute', 'acquire', 'tryAcquire']);

@@ -138,6 +138,15 @@ export function forest(random, { features = OPTIONAL, spare = 0, rootChance = 0.
   return link(list, parents, spare);
 }
 
+/** Gives the compartments slots to spare, and the first a small quota for each tenant. */
+export function shareTenantQuota(compartments) {
+  for (const options of Object.values(compartments)) {
+    Object.assign(options, { maxConcurrentCalls: 30, maxWaitDuration: 200 });
+    delete options.partitions;
+  }
+  compartments.c0.partitions = { maxConcurrentCalls: 30, quota: { tokens: 8, per: 128 } };
+}
+
 /** A parent with `partitions` over many children, some of them through two compartments in between. */
 export function wideTree(random) {
   const features = random.chance(0.5) ? [] : ['partitions', 'quota'];

@@ -9,6 +9,8 @@ import {
 } from './model.mjs';
 
 const STANDING_MS = 100;
+/** A tenant's later claims on tokens need not count. */
+const MAX_CLAIMS = 8;
 
 /**
  * Whether `queueOrder: 'adaptive'` may have put the newest of these waiters first. It goes by the clock, and the library
@@ -77,13 +79,24 @@ export function mayBeHeldBack(call, waiters) {
   );
 }
 
-/** Whether a costlier call of its tenant is the only waiter of the hierarchy, and lacks nothing but their tokens. */
-function mustLeaveTokens({ level: { root }, tenant, rank, cost, sharedLevels }) {
-  const [other] = root.contenders;
-  if (root.contenders.length !== 1 || cost === 0 || sharedLevels > 0 || other.cost <= cost) return false;
-  if (other.tenant !== tenant || other.rank !== rank || !root.tenants || isKeptOut(other)) return false;
-  const isFree = (level) => fitsAt(other, level) && (level === root || !level.tenants);
-  return other.path.every(isFree) && obstacleOf(other) === 'partition-quota-exhausted';
+/**
+ * Whether a costlier call of its tenant lacks only their tokens at the top. A waiter claims them when its turn comes,
+ * which is certain to have happened only if no waiter can take a turn.
+ */
+function mustLeaveTokens(call) {
+  const { root } = call.level;
+  const { contenders, tenants } = root;
+  if (call.cost === 0 || call.sharedLevels > 0 || !tenants?.get(call.tenant).bucket) return false;
+  if (contenders.length > MAX_CLAIMS || contenders.some(tenantHasRoom)) return false;
+  return contenders.some(
+    (other) =>
+      other.tenant === call.tenant &&
+      other.rank === call.rank &&
+      other.cost > call.cost &&
+      other.path.every((level) => fitsAt(other, level) && (level === root || !level.tenants)) &&
+      obstacleOf(other) === 'partition-quota-exhausted' &&
+      !(isKeptOut(other) || waiterAhead(other, true) || mayBeReversed(other.level)),
+  );
 }
 
 /** Whether a newcomer has a waiter before it in its own compartment: one of its tenant, or of a higher priority. */

@@ -34,6 +34,8 @@ export class Referee {
   /** The limits changed while calls that had already taken theirs were asking the store. */
   changedWhileAsking = false;
   #refused = [];
+  /** Of waiters in a queue whose order goes by the clock. */
+  #reversedStarts = 0;
 
   constructor({ clock, seen, require }, registry, levels, store) {
     Object.assign(this, { clock, seen, require, registry, levels, store });
@@ -49,7 +51,7 @@ export class Referee {
     call.expected = canPredict && !call.level.root.isClustered ? this.#predict(call) : undefined;
     if (!call.level.waiters.some(({ deadline }) => deadline < Infinity))
       call.level.lastEmptyAt = this.clock.now;
-    call.admittedBefore = call.level.totals.admitted;
+    call.reversedStartsBefore = this.#reversedStarts;
     call.level.waiters.push(call);
     for (const { contenders } of call.path) contenders.push(call);
     this.waiters.push(call);
@@ -66,8 +68,8 @@ export class Referee {
     // The waiter that it displaced may have been all that held it back.
     if (isAllowed || (call.victim !== undefined && call.victim.state === 'over')) return;
     // An adaptive queue may first have started a waiter whose turn the clock had brought.
-    if (mayBeReversed(call.level) && call.level.totals.admitted > call.admittedBefore && actual === 'waits')
-      return;
+    const lostItsRoom = actual === 'waits' || (reason !== undefined && obstacleOf(call) !== undefined);
+    if (this.#reversedStarts > call.reversedStartsBefore && lostItsRoom) return;
     this.require(false, `call ${call.id}: ${actual}, but should be ${expected.join(' or ')}`);
   }
 
@@ -94,6 +96,7 @@ export class Referee {
     if (this.clock.now > call.arrivedAt)
       this.seen.add(level.root.isClustered ? 'waited-for-store' : 'waited');
     if (call.enclosing) this.seen.add(path.length > 0 ? 'shared-a-parent' : 'shared-a-slot');
+    if (call.hasWaited && mayBeReversed(level)) this.#reversedStarts++;
     call.start();
     level.totals.admitted++;
     this.running.push(call);
@@ -208,6 +211,9 @@ export class Referee {
     const room = roomInQueue(call, this.waiters);
     if (room === 'full') return ['refused', ...mayStart];
     if (room !== 'free') (call.victim = room).displacedAt = arrivedAt;
+    // One that an override kept out came back behind those of its millisecond.
+    for (const other of call.victim && call.level.hasKeptOut ? call.level.waiters : [])
+      if (other.arrivedAt === room.arrivedAt && other.rank === room.rank) other.displacedAt = arrivedAt;
     if (!mayCrowdQueue(call, this.waiters)) return ['waits', ...mayStart];
     for (const other of call.level.waiters)
       if (other.tenant === call.tenant && other.rank > call.rank) other.displacedAt = arrivedAt;

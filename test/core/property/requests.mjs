@@ -3,7 +3,7 @@ import { Callers } from './callers.mjs';
 import { Changes } from './changes.mjs';
 import { realTurn, settle } from './clock.mjs';
 import { levelsOf } from './model.mjs';
-import { clusterOptions, forest, wideTree, withDefaults } from './options.mjs';
+import { clusterOptions, forest, shareTenantQuota, wideTree, withDefaults } from './options.mjs';
 import { Referee } from './referee.mjs';
 import { FakeStore } from './store.mjs';
 
@@ -22,6 +22,9 @@ class Trial {
       if (shape === 'cluster' && random.chance(options.parent ? 0.3 : 0.8))
         options.cluster = clusterOptions(random);
     }
+    // Otherwise a tenant's quota is seldom all that its calls in several children wait for.
+    run.sharesQuota = shape === 'local' && random.chance(0.1);
+    if (run.sharesQuota) shareTenantQuota(compartments);
     const { enabled } = run;
     const shutdownTimeout = (this.shutdownTimeout = random.pick([10_000, 20_000]));
     const given = random.chance(0.2) ? withDefaults(random, compartments) : { compartments };
