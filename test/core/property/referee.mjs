@@ -136,8 +136,10 @@ export class Referee {
       call.hasWaited = true;
       call.level.hasKeptOut ||= isKeptOut(call);
       call.isOnFirstAsk &&= isAsking;
-      call.isOnLastAsk =
-        isClustered && !call.isOnFirstAsk && clock.now >= call.deadline && ++lastAsks <= store.unanswered;
+      // `isOnFirstAsk` lasts while any call is asking, so a call that has it may be on a later ask.
+      call.isOnLastAsk = false;
+      if (isClustered && clock.now >= this.#latestAnswer(call))
+        call.isOnLastAsk = ++lastAsks <= store.unanswered;
       if (clock.now >= this.#latestAnswer(call)) this.require(false, `call ${call.id} is overdue`);
       if (clock.now >= call.dueAt) this.require(false, `call ${call.id} waits when it is too late`);
       if (call.isAborted) this.require(false, `call ${call.id} waits after its cancel`);
