@@ -35,6 +35,9 @@ const NEAR_HEAVIEST = 0.75;
 /** Refusing a request saves too little if it takes less CPU than this, or less than two refusals do. */
 const MIN_REQUEST_MS = 1;
 const MIN_REQUEST_IN_REFUSALS = 2;
+/** Cheap requests are known to fill the loop once usage covers this time, and compartments explain this much of it. */
+const KNOWN_AFTER_MS = 250;
+const MIN_EXPLAINED = 0.5;
 /** Refusals are paid from a compartment's part, but never leave its calls less of it than this. */
 const MIN_SERVED = 0.3;
 const EXCESS_WEIGHT = 5;
@@ -66,6 +69,13 @@ export class Controller {
 
   get isPacing(): boolean {
     return this.paced.size > 0;
+  }
+
+  /** Whether the heaviest compartments all serve requests that are too cheap to pace. */
+  hasNobodyToPace(accounts: readonly CpuAccount[]): boolean {
+    if (this.isPacing || this.recent.ms < KNOWN_AFTER_MS) return false;
+    const explained = accounts.reduce((sum, { utilization }) => sum + utilization, 0);
+    return explained > MIN_EXPLAINED * this.available && nearHeaviest(accounts).every(servesCheapRequests);
   }
 
   /** `accounts` is undefined while nothing is measured. */
@@ -112,26 +122,19 @@ export class Controller {
   private findHeavy(accounts: readonly CpuAccount[], delayMs: number): CpuAccount[] {
     const { ms, samples } = this.overload;
     if (ms < MIN_OVERLOAD_MS || samples < MIN_OVERLOAD_SAMPLES) return [];
-    const usage = ({ utilization, host }: CpuAccount): number => utilization / host.share();
     const level = fairLevel(
       (this.isPacing ? this.capacity : MIN_CAPACITY) * this.available,
       accounts,
       ({ utilization }) => utilization,
     );
-    const heaviest = accounts.reduce((most, account) => Math.max(most, usage(account)), 0);
-    return accounts.filter((account) => {
+    return nearHeaviest(accounts).filter((account) => {
       const { msPerCall } = account.cost;
-      if (msPerCall === undefined || this.paced.has(account) || !this.isWorthPacing(account)) return false;
+      if (msPerCall === undefined || this.paced.has(account) || !isWorthPacing(account)) return false;
       const callMs = msPerCall / this.available;
       const isChance =
         ms < Math.min(OVERLOAD_CALLS * callMs, MAX_OVERLOAD_MS) && delayMs < QUEUED_CALLS * callMs;
-      return !isChance && usage(account) > Math.max(level, heaviest * NEAR_HEAVIEST);
+      return !isChance && usageOf(account) > level;
     });
-  }
-
-  private isWorthPacing({ servesRequests, cost, msPerRefusal }: CpuAccount): boolean {
-    const ms = cost.msPerCall!;
-    return !servesRequests || (ms >= MIN_REQUEST_MS && ms >= msPerRefusal * MIN_REQUEST_IN_REFUSALS);
   }
 
   /** Ends the pacing of a compartment that asks for less than it is allowed. */
@@ -147,7 +150,7 @@ export class Controller {
     const refused = arrivals - (account.host.admitted() - review.admitted);
     if (refused >= MIN_REFUSALS_JUDGED && !account.refusesUnread)
       account.msPerRefusal = (account.totals.overheadMs - review.overheadMs) / refused;
-    if ((hasBacklog || isCatchingUp || demand > account.pace!) && this.isWorthPacing(account))
+    if ((hasBacklog || isCatchingUp || demand > account.pace!) && isWorthPacing(account))
       return this.beginReview(account, time);
     this.paced.delete(account);
     account.pace = undefined;
@@ -174,6 +177,23 @@ export class Controller {
     const step = utilization < TARGET_UTILIZATION || !this.isPacing ? STEP.withRoom : stepDown;
     this.capacity = Math.min(1, Math.max(MIN_CAPACITY, this.capacity + step));
   }
+}
+
+const usageOf = ({ utilization, host }: CpuAccount): number => utilization / host.share();
+
+function nearHeaviest(accounts: readonly CpuAccount[]): CpuAccount[] {
+  const heaviest = accounts.reduce((most, account) => Math.max(most, usageOf(account)), 0);
+  return accounts.filter((account) => usageOf(account) > heaviest * NEAR_HEAVIEST);
+}
+
+function servesCheapRequests({ servesRequests, cost }: CpuAccount): boolean {
+  return servesRequests && cost.msPerCall !== undefined && cost.msPerCall < MIN_REQUEST_MS;
+}
+
+function isWorthPacing(account: CpuAccount): boolean {
+  const { servesRequests, cost, msPerRefusal } = account;
+  const savesLittle = servesRequests && cost.msPerCall! < msPerRefusal * MIN_REQUEST_IN_REFUSALS;
+  return !savesLittle && !servesCheapRequests(account);
 }
 
 /** Max-min fairness: the most that an account gets for each unit of its `share`. Infinity if all demands fit. */

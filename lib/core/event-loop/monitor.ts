@@ -15,6 +15,9 @@ const MEASURING_TICK_MS = 4;
 const SAMPLE_MS = 50;
 /** Two late samples within this time start the measuring, and it goes on for as long after the last. */
 const PRESSURE_MS = 1000;
+/** Measuring costs throughput, so with nobody to pace it is suspended for this long, or until the delay grows this much. */
+const SUSPENDED_MS = 3000;
+const DELAY_GROWTH = 4;
 const WATCH_AFTER_BLOCK_MS = 61_000;
 const STATUS_MEMORY_MS = 500;
 
@@ -40,7 +43,7 @@ export class LoopMonitor {
     this.blocks.noteRun(trace, ms);
     if (trace.account !== undefined) this.chargedSinceLookMs += ms;
   });
-  private readonly recent = { delayMs: 0, utilization: 0 };
+  private readonly recent = { delayMs: 0, utilization: 0, owned: 0 };
   private timer: NodeJS.Timeout | undefined;
   private tickDueAt = 0;
   private lookedAt = now();
@@ -48,7 +51,9 @@ export class LoopMonitor {
   private chargedSinceLookMs = 0;
   private sample = { startedAt: now(), idleMs: idleMs(), descheduledMs: descheduledMs(), delayMs: 0 };
   private lateAt = -Infinity;
-  private measuresUntil = -Infinity;
+  private pressureEndsAt = -Infinity;
+  private watchesBlocksUntil = -Infinity;
+  private suspension: { endsAt: number; maxDelayMs: number } | undefined;
   /** Start-up blocks the loop, and no compartment is to blame before the first call. */
   private hasSeenCall = false;
 
@@ -73,8 +78,7 @@ export class LoopMonitor {
   }
 
   get status(): EventLoopStatus {
-    const { delayMs, utilization } = this.recent;
-    const owned = [...this.accounts].reduce((sum, account) => sum + account.utilization, 0);
+    const { delayMs, utilization, owned } = this.recent;
     return {
       delayMs: Number(delayMs.toFixed(1)),
       utilization: Number(utilization.toFixed(3)),
@@ -176,20 +180,35 @@ export class LoopMonitor {
     const weight = 1 - Math.exp(-sample.elapsedMs / STATUS_MEMORY_MS);
     recent.delayMs += (delayMs - recent.delayMs) * weight;
     recent.utilization += (sample.utilization - recent.utilization) * weight;
-    controller.update(sample, this.maxDelay, this.isMeasuring ? [...this.accounts] : undefined);
+    const accounts = [...this.accounts];
+    controller.update(sample, this.maxDelay, this.isMeasuring ? accounts : undefined);
+    if (this.isMeasuring || this.suspension === undefined)
+      recent.owned = accounts.reduce((sum, account) => sum + account.utilization, 0);
     this.reportBlocks(sample);
 
     const isLate = Math.max(delayMs, sample.acceptingMs) > this.maxDelay && this.hasSeenCall;
     if (controller.isPacing || (isLate && time - this.lateAt - sample.elapsedMs < PRESSURE_MS))
-      this.measuresUntil = Math.max(this.measuresUntil, time + PRESSURE_MS);
+      this.pressureEndsAt = time + PRESSURE_MS;
     if (isLate) this.lateAt = time;
-    this.setMeasuring(time < this.measuresUntil && this.members.length > 0);
+    this.updateSuspension(sample, accounts);
+    const isNeeded = time < this.pressureEndsAt && (this.suspension === undefined || controller.isPacing);
+    this.setMeasuring((isNeeded || time < this.watchesBlocksUntil) && this.members.length > 0);
+  }
+
+  private updateSuspension({ endedAt: time, delayMs }: LoopSample, accounts: CpuAccount[]): void {
+    const { suspension } = this;
+    if (this.controller.hasNobodyToPace(accounts)) {
+      const maxDelayMs = Math.max(this.recent.delayMs, this.maxDelay) * DELAY_GROWTH;
+      this.suspension = { endsAt: time + SUSPENDED_MS, maxDelayMs };
+    } else if (suspension !== undefined && (time > suspension.endsAt || delayMs > suspension.maxDelayMs)) {
+      this.suspension = undefined;
+    }
   }
 
   private reportBlocks(sample: LoopSample): void {
     const { owned, unownedMs } = this.blocks.collect(sample.descheduledMs);
     if (owned.length > 0 || (unownedMs !== undefined && !this.isMeasuring))
-      this.measuresUntil = sample.endedAt + WATCH_AFTER_BLOCK_MS;
+      this.watchesBlocksUntil = sample.endedAt + WATCH_AFTER_BLOCK_MS;
     if (owned.length === 0 && unownedMs === undefined) return;
     const { isMeasuring } = this;
     // A logger is users' code, and this may be the middle of an admission.

@@ -246,6 +246,42 @@ test('a calm loop is not measured', async () => {
   expect([cheap.status().cpu, log]).toEqual([undefined, []]);
 });
 
+describe('a loop that is full of requests too cheap to pace', () => {
+  async function fill() {
+    const { cheap, ...rest } = setUp({ heavy: {} });
+    const request = async () => {
+      const permit = await take(cheap.node, buildCall(cheap.node, undefined, { isRequest: true }));
+      permit.enclose(() => loop.burn(0.5));
+      permit.release();
+    };
+    const traffic = loop.retry(120, request);
+    await loop.run(1500);
+    expect(cheap.status().cpu).toMatchObject({ paced: false });
+    return { ...rest, traffic, monitor: cheap.node.context.loop! };
+  }
+
+  test('is measured only now and then, and its time still has an owner', async () => {
+    const { registry, traffic, monitor } = await fill();
+    const looks = [];
+    while (looks.length < 50) {
+      await loop.run(100);
+      looks.push(monitor.isMeasuring);
+      expect(registry.eventLoopStatus()!.unattributed).toBeLessThan(0.2);
+    }
+    expect(looks.filter(Boolean).length).toBeGreaterThan(0);
+    expect(looks.filter(Boolean).length).toBeLessThan(10);
+    expect(traffic.refused).toEqual({});
+  });
+
+  test('still has a flood of heavy calls paced without delay', async () => {
+    const { heavy, monitor } = await fill();
+    expect(monitor.isMeasuring).toBe(false);
+    const flood = offer(heavy, 600, 5);
+    while (flood.refused['event-loop-busy'] === undefined && loop.time < 5000) await loop.run(10);
+    expect(flood.served.length * 5).toBeLessThan(1000);
+  });
+});
+
 test('a backlog of jobs is paced and never shed, and leaves room for requests', async () => {
   const { heavy, cheap } = setUp({ heavy: { maxConcurrentCalls: 5 } });
   const ran: number[] = [];
