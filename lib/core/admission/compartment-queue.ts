@@ -166,7 +166,8 @@ export class CompartmentQueue implements QueueHost<QueuedCall>, Dispatchable {
     let child: CompartmentQueue | undefined;
     for (const level of this.levelsOf(call)) {
       const claimed =
-        level.claimAhead(call, ownQueue) ?? (sameTenant && level.claimAhead(sameTenant, ownQueue));
+        this.claimAhead(level, call, ownQueue) ??
+        (sameTenant && this.claimAhead(level, sameTenant, ownQueue));
       if (claimed !== undefined) return claimed;
       // A newcomer within its reservation passes the queue. A waiter does only as its compartment's next.
       const passes = !isQueued && child?.fitsReservation(call.weight) === true;
@@ -180,10 +181,14 @@ export class CompartmentQueue implements QueueHost<QueuedCall>, Dispatchable {
     return undefined;
   }
 
-  /** The tenant's quota here, if it has too few tokens for the call beside those that earlier waiters claim. */
-  private claimAhead(given: Call, ownQueue: TenantQueue<QueuedCall> | undefined): Blocker | undefined {
-    const call = this.queues[keyOf(given)]?.claims.addTo(given, ownQueue) ?? given;
-    const check = call === given ? undefined : this.limits.tenantCheckOf(call);
+  /** The tenant's quota at a level, if it has too few tokens for the call beside those that earlier waiters claim. */
+  private claimAhead(
+    { queues, limits }: CompartmentQueue,
+    given: Call,
+    ownQueue: TenantQueue<QueuedCall> | undefined,
+  ): Blocker | undefined {
+    const call = queues[keyOf(given)]?.claims.addTo(given, ownQueue) ?? given;
+    const check = call === given ? undefined : limits.tenantCheckOf(call);
     return check && { check, call };
   }
 

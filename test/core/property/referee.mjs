@@ -89,6 +89,8 @@ export class Referee {
         this.require(false, `call ${id} passed an earlier one of its tenant`);
       if (call.hasWaited && waiterAhead(call)) this.seen.add('newest-first');
     }
+    // `isOnFirstAsk` lasts while any call is asking, so a call that has it may be on a later ask.
+    call.isOnLastAsk ||= call.isOnFirstAsk;
     if (this.clock.now > this.#latestAnswer(call))
       this.require(false, `call ${id} started after its deadline`);
     if (this.clock.now >= call.dueAt) this.require(false, `call ${id} started when it was too late`);
@@ -136,7 +138,6 @@ export class Referee {
       call.hasWaited = true;
       call.level.hasKeptOut ||= isKeptOut(call);
       call.isOnFirstAsk &&= isAsking;
-      // `isOnFirstAsk` lasts while any call is asking, so a call that has it may be on a later ask.
       call.isOnLastAsk = false;
       if (isClustered && clock.now >= this.#latestAnswer(call))
         call.isOnLastAsk = ++lastAsks <= store.unanswered;

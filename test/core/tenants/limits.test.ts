@@ -253,7 +253,7 @@ describe("a tenant's quota", () => {
     async function stream(ms: number, call: (work: () => void) => Promise<unknown>) {
       let starts = 0;
       for (let time = 0; time < ms; time += 50) {
-        call(() => void starts++).catch(() => {});
+        call(() => starts++).catch(() => {});
         await advance(50);
       }
       return starts;
