@@ -65,7 +65,7 @@ export class Waiter extends AsyncResource implements QueuedCall, InnerWaiter {
 
   /** It has taken its local limits and must ask a store, or something blocks it. */
   arrive(attempt: ActivePermit | Block): void {
-    const { node, call } = this;
+    const { call } = this;
     const cancellation = this.endsBeforeDeadline ? call.cancellation : this.cancellation;
     // The call that it runs inside may end first, and the slots that they share must outlast it.
     call.enclosing?.retain();
@@ -74,19 +74,7 @@ export class Waiter extends AsyncResource implements QueuedCall, InnerWaiter {
       this.lastBlock = attempt;
       this.enqueue(false);
     }
-    if (cancellation === undefined) return;
-    const cancel = (reason: unknown): void => {
-      if (!isLate(node, call)) this.fail(reason, () => noteCancel(node, call, reason, this.arrivedAt));
-      else if (this.resolve !== undefined) this.refuse();
-    };
-    try {
-      this.stopListening = cancellation.onAbort(() =>
-        node.context.scheduler.run(() => cancel(cancellation.reason)),
-      );
-      if (cancellation.aborted) cancel(cancellation.reason);
-    } catch (error) {
-      cancel(error);
-    }
+    if (cancellation !== undefined) this.listenTo(cancellation);
   }
 
   onTurn(): void {
@@ -166,6 +154,22 @@ export class Waiter extends AsyncResource implements QueuedCall, InnerWaiter {
   private get block(): Block {
     // Out of its tenant's queue, it is asking the store. In it, its tokens may have come in this very moment.
     return keptOutBy.get(this) ?? (this.tenantQueue && this.node.queue.blockOf(this.call)) ?? this.lastBlock;
+  }
+
+  private listenTo(cancellation: Cancellation): void {
+    const { node, call } = this;
+    const cancel = (reason: unknown): void => {
+      if (!isLate(node, call)) this.fail(reason, () => noteCancel(node, call, reason, this.arrivedAt));
+      else if (this.resolve !== undefined) this.refuse();
+    };
+    try {
+      this.stopListening = cancellation.onAbort(() =>
+        node.context.scheduler.run(() => cancel(cancellation.reason)),
+      );
+      if (cancellation.aborted) cancel(cancellation.reason);
+    } catch (error) {
+      cancel(error);
+    }
   }
 
   private enqueue(inOrder: boolean): void {
