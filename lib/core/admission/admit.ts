@@ -87,11 +87,14 @@ function takeByAllRules<T>(
 /** For a call that never waits, and needs no error. It is counted all the same. */
 export function takeIfFree(node: CompartmentNode, given: NestedCall): ActivePermit | undefined {
   const call = node.noteArrival(given);
-  if (isCancelled(node, call, call.cancellation)) return void node.counters.cancelled(call);
-  const attempt = tryTake(node, call);
-  if (!(attempt instanceof ActivePermit)) return void noteRefusedAtOnce(node, call, attempt);
-  attempt.begin();
-  return attempt;
+  const attempt = isCancelled(node, call, call.cancellation) ? undefined : tryTake(node, call);
+  if (attempt instanceof ActivePermit) {
+    attempt.begin();
+    return attempt;
+  }
+  if (attempt === undefined) node.counters.cancelled(call);
+  else noteRefusedAtOnce(node, call, attempt);
+  return undefined;
 }
 
 /** A passed deadline comes first, since the signal may be that of a permit with the same deadline. */

@@ -13,6 +13,7 @@ export function rejectSoon(error: unknown): Promise<never> {
 /** A promise that is resolved with this is rejected with `error`. It is cheaper than a throw or a rejected promise. */
 export function rejecting(error: unknown): PromiseLike<never> {
   const then = (_: unknown, reject: (error: unknown) => void): void => reject(error);
+  // oxlint-disable-next-line unicorn/no-thenable -- Being awaited is its purpose.
   return { then } as unknown as PromiseLike<never>;
 }
 
