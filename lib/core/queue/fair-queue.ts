@@ -74,7 +74,7 @@ export class TenantQueue<Waiter extends Queued<Waiter>> extends List<Waiter> imp
     for (let queue: FairQueue<Waiter> | undefined = this.owner; queue !== undefined; queue = queue.parent) {
       const reason = queue.host.blocksTenant(queue.claims.addTo(waiter.call, this));
       if (reason === undefined) continue;
-      if (reason === 'partition-quota-exhausted') queue.claims.add(this);
+      if (reason === 'partition-quota-exhausted') queue.claims.add(this, waiter);
       this.unpark();
       (this.parkedIn = queue.parked).add(this);
       return undefined;
@@ -82,9 +82,9 @@ export class TenantQueue<Waiter extends Queued<Waiter>> extends List<Waiter> imp
     return waiter;
   }
 
-  endClaims(): void {
+  endClaims(waiter: Waiter): void {
     for (let queue: FairQueue<Waiter> | undefined = this.owner; queue !== undefined; queue = queue.parent)
-      queue.claims.remove(this);
+      queue.claims.remove(this, waiter);
   }
 
   unpark(): void {
@@ -199,7 +199,7 @@ export class FairQueue<Waiter extends Queued<Waiter>> {
   remove(waiter: Waiter): void {
     const waiters = waiter.tenantQueue!;
     const wasHead = waiters.head === waiter;
-    if (wasHead) waiters.endClaims();
+    waiters.endClaims(waiter);
     waiters.remove(waiter);
     waiter.tenantQueue = undefined;
     if (waiters.first === undefined) {
@@ -248,7 +248,7 @@ export class FairQueue<Waiter extends Queued<Waiter>> {
     for (const key of [partition, ANY_TENANT.partition])
       this.heldUp.get(key)?.forEach((queue) => queue.rejoinParent());
     // A call that needs the whole bucket has its tokens at the same moment as those that leave them.
-    const claimant = this.claims.of(partition).find(({ parkedIn }) => parkedIn === this.parked);
+    const claimant = this.claims.of(partition).find(([{ parkedIn }]) => parkedIn === this.parked)?.[0];
     if (claimant !== undefined) this.unpark(claimant, keepsTurn);
     this.parked.wake(partition, (waiters) => this.unpark(waiters, keepsTurn));
   }

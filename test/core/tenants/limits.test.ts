@@ -302,6 +302,17 @@ describe("a tenant's quota", () => {
       expect(await states(...calls)).toEqual(['waiting', 'running']);
     });
 
+    test('keeps the order of cheap calls when an adaptive queue puts another call first', async () => {
+      const { cheap, costly } = children(60_000, { queueOrder: 'adaptive', maxConcurrentCalls: 1 });
+      hold(costly, B);
+      await attempt(cheap, { ...A, cost: 10 });
+      hold(costly, { ...A, cost: 9 });
+      const first = hold(cheap, A);
+      await advance(300);
+      hold(costly, A);
+      expect(await states(first, hold(cheap, A))).toEqual(['waiting', 'waiting']);
+    });
+
     test('does not let costly calls starve the cheap ones', async () => {
       const { cheap, costly } = children(60_000);
       holdMany(12, costly, { ...A, cost: 5 });
