@@ -221,12 +221,12 @@ for (const flavor of ['redis', 'valkey'] as const) {
           call,
           close: () => store.close(),
           pass: (ms: number) => vi.advanceTimersByTimeAsync(ms).then(untilSent),
-          async resend() {
+          resend: async () => {
             const { name, args } = send.mock.calls.findLast(([it]) => it.name.startsWith('eval'))![0];
             await admin.call(name, ...(args as string[]));
           },
           /** Makes calls one by one, and gives how many scripts they took. */
-          async scriptsFor(calls: number, its = quotas) {
+          scriptsFor: async (calls: number, its = quotas) => {
             send.mockClear();
             for (let i = 0; i < calls; i++) expect((await call(1, its)).granted).toBe(true);
             return send.mock.calls.filter(([{ name }]) => name.startsWith('eval')).length;
