@@ -95,7 +95,7 @@ describe.skipIf(!available('chromium'))('an incident on the admin page', { timeo
 
   it.skipIf(!available('redis'))('pauses and resumes a compartment in every process', async () => {
     const redis = await startRedis();
-    onTestFinished(async () => void (await redis.stop()));
+    onTestFinished(() => redis.stop());
     const stores = () => ({ fleetStore: new RedisFleetStore(connect(redis.port)) });
     const { url } = await startAdmin({ token }, SHOP, stores());
     const { registry: other } = await startAdmin({}, SHOP, stores());
