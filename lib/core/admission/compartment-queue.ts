@@ -143,13 +143,19 @@ export class CompartmentQueue implements QueueHost<QueuedCall>, Dispatchable {
 
   /** The waiter gets no turn until `putBack`. It still counts as waiting, and keeps its deadline. */
   setAside(waiter: QueuedCall): void {
+    this.endTurns(waiter);
+    // The tenant's other calls may have been leaving tokens for it.
+    for (const level of this.levelsOf(waiter.call)) level.wakeTenant(waiter.call.partition);
+  }
+
+  private endTurns(waiter: QueuedCall): void {
     if (waiter.tenantQueue === undefined) return;
     waiter.tenantQueue.owner.remove(waiter);
     this.scheduler.dispatch(this);
   }
 
   remove(waiter: QueuedCall): void {
-    this.setAside(waiter);
+    this.endTurns(waiter);
     if (!this.waiters.has(waiter)) return;
     this.waiters.remove(waiter);
     this.count(waiter.call, -1);

@@ -248,7 +248,9 @@ export class FairQueue<Waiter extends Queued<Waiter>> {
     for (const key of [partition, ANY_TENANT.partition])
       this.heldUp.get(key)?.forEach((queue) => queue.rejoinParent());
     // A call that needs the whole bucket has its tokens at the same moment as those that leave them.
-    const claimant = this.claims.of(partition).find(([{ parkedIn }]) => parkedIn === this.parked)?.[0];
+    const claimant = this.claims
+      .of(partition)
+      .find(([queue, waiter]) => queue.parkedIn === this.parked && queue.head === waiter)?.[0];
     if (claimant !== undefined) this.unpark(claimant, keepsTurn);
     this.parked.wake(partition, (waiters) => this.unpark(waiters, keepsTurn));
   }

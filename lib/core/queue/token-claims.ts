@@ -56,7 +56,7 @@ export class TokenClaims<Queue extends Claimant> {
     if (this.size === 0) return call;
     let claimed = 0;
     for (const [queue, waiter] of this.of(call.partition)) {
-      if (queue === own || queue.priorityIndex > call.priorityIndex) break;
+      if ((queue === own && waiter.call === call) || queue.priorityIndex > call.priorityIndex) break;
       const { cost } = waiter.call;
       // The quota itself keeps the tokens of more urgent requests.
       if (queue.priorityIndex < call.priorityIndex ? isBacklog(call) : cost > call.cost) claimed += cost;

@@ -35,6 +35,7 @@ export class Level {
   /** While its hierarchy has an override: the same compartment with none. */
   withoutOverrides = undefined;
   hasKeptOut = false;
+  hasHadAdaptiveOrder = false;
 
   constructor(name, options, parent, enabled, clock) {
     this.name = name;
@@ -58,6 +59,7 @@ export class Level {
       return wanted ? (part ?? new Part(wanted, this.clock)) : undefined;
     };
     this.options = options;
+    this.hasHadAdaptiveOrder ||= options.queueOrder === 'adaptive';
     this.max = options.maxConcurrentCalls;
     this.reserved = options.reservedCalls;
     const parent = this.path[1];
@@ -294,16 +296,17 @@ function ownTokensNeeded({ tenant, rank, cost }, level) {
   return tokens;
 }
 
-/** Whether its tenant's quota is too low for the call beside the costlier ones that wait in other compartments. */
+/** Whether its tenant's quota is too low for the call beside the costlier ones that may have claimed tokens. */
 export function mayLeaveTokens(call) {
   const { tenant, rank, cost, sharedLevels } = call;
+  const mayPassItsOwn = call.level.hasKeptOut || call.level.hasHadAdaptiveOrder;
   for (const level of call.path) {
     const its = level.tenants?.get(tenant);
     if (cost === 0 || !its?.bucket) continue;
     let claimed = 0;
     for (const other of level.contenders) {
       const isPeer = other.tenant === tenant && other.rank === rank && other.sharedLevels === sharedLevels;
-      if (isPeer && other.level !== call.level && other.cost > cost) claimed += other.cost;
+      if (isPeer && (other.level !== call.level || mayPassItsOwn) && other.cost > cost) claimed += other.cost;
     }
     if (claimed > 0 && !hasTokens({ cost: ownTokensNeeded(call, level) + claimed }, its)) return true;
   }

@@ -313,6 +313,23 @@ describe("a tenant's quota", () => {
       expect(await states(first, hold(cheap, A))).toEqual(['waiting', 'waiting']);
     });
 
+    test("lets a costly call start beside the newest calls of a sibling's adaptive queue", async () => {
+      const { cheap, costly } = children(60_000);
+      cheap.configure({ queueOrder: 'adaptive' });
+      await attempt(cheap, { ...A, cost: 10 });
+      const [, call] = [hold(cheap, { ...A, cost: 9 }), hold(costly, { ...A, cost: 5 })];
+      await stream(1500, (work) => cheap.execute(work, A));
+      expect(call.state).toBe('running');
+    });
+
+    test('frees the tokens of a call that an override keeps out', async () => {
+      const { cheap, costly, registry } = children(60_000);
+      await attempt(cheap, { ...A, cost: 7 });
+      const calls = [hold(costly, { ...A, cost: 9, weight: 2 }), hold(cheap, A)];
+      await registry.fleet.override('costly', { maxConcurrentCalls: 1 });
+      expect(await states(...calls)).toEqual(['waiting', 'running']);
+    });
+
     test('does not let costly calls starve the cheap ones', async () => {
       const { cheap, costly } = children(60_000);
       holdMany(12, costly, { ...A, cost: 5 });
