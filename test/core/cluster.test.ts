@@ -273,6 +273,13 @@ describe.each(['grant', 'refuse', 'fail'] as const)(
       expect(await leftovers(context)).toEqual({ held: 0, admitted, rejected: 1 - admitted, cancelled: 0 });
     });
 
+    it('the deadline passes, and 100 ms more', async () => {
+      const context = await wokenWaiter();
+      await advance(600);
+      expect(context.call.error).toMatchObject({ reason: 'cluster-full', waitedMs: 600 });
+      expect(await leftovers(context)).toEqual({ held: 0, admitted: 0, rejected: 1, cancelled: 0 });
+    });
+
     it('a waiter cancels', async () => {
       const context = await wokenWaiter();
       await context.call.abort();

@@ -18,6 +18,9 @@ import { takeRemoteLimits } from './remote.js';
 import { run, type Start } from './run.js';
 import { noteAbort } from './timeout-signals.js';
 
+/** How long past its wait a store may take to grant a waiter's slots. */
+const LAST_ANSWER_MS = 100;
+
 /** Counts a call whose caller gave up before it was admitted, and returns `reason`. */
 export function noteCancel(
   node: CompartmentNode,
@@ -101,9 +104,8 @@ export class Waiter extends AsyncResource implements QueuedCall, InnerWaiter {
     if (node.cpu !== undefined) node.queue.catchUp();
     if (!this.hasDeadline) return;
     node.context.scheduler.run(() => {
-      // Its turn came in time, so it gets the store's answer. In a long queue every turn comes this late.
       const isAsking = !this.tenantQueue && !keptOutBy.has(this);
-      if (isAsking) return node.queue.remove(this);
+      if (isAsking) return this.awaitLastAnswer();
       const waiting = this.tenantQueue && this.call.group?.waitingIn(node);
       if (waiting !== 'field') return this.refuse(undefined, time);
       // Another field of its request has had a slot meanwhile.
@@ -198,6 +200,16 @@ export class Waiter extends AsyncResource implements QueuedCall, InnerWaiter {
       isWanted: () => this.resolve !== undefined,
     };
     this.lastBlock = takeRemoteLimits(permit, options, (block) => this.afterRemote(permit, block));
+  }
+
+  /** Its turn came in time, so the answer still counts. In a long queue every turn comes this late. */
+  private awaitLastAnswer(): void {
+    const { queue, context } = this.node;
+    queue.remove(this);
+    // Tokens that nobody takes are lost, so a slow store would leave the quota unspent.
+    if (this.lastBlock.isTimed) return;
+    const giveUp = (): void => this.resolve && context.scheduler.run(() => this.refuse());
+    setTimeout(giveUp, LAST_ANSWER_MS).unref();
   }
 
   private afterRemote(permit: ActivePermit, remoteBlock: Block | undefined): void {

@@ -20,6 +20,8 @@ import { remove } from './remove.mjs';
 
 /** The longest that one store is waited for. */
 const SILENCE_MS = 1000;
+/** The longest that a waiter is kept past its wait for a store's answer. */
+const LAST_ANSWER_MS = 100;
 
 /**
  * Is told what the library does with each request, and checks it against the model.
@@ -255,12 +257,12 @@ export class Referee {
     return call.deadline < Infinity && (!call.hasWaited || call.isOnFirstAsk || call.rank > 0);
   }
 
-  /** A call that is asking the store hears its answer, however little is left of its own wait. */
+  /** A call that is asking the store hears its first answer, however short its wait, and a prompt last one. */
   #latestAnswer({ isOnFirstAsk, isOnLastAsk, deadline, arrivedAt, path }) {
     // Each level that turns out to be down has the call start again, and ask the others once more.
     const asks = (path.length * (path.length + 1)) / 2;
-    if (isOnLastAsk) return deadline + SILENCE_MS * asks;
-    return isOnFirstAsk ? Math.max(deadline, arrivedAt + SILENCE_MS * asks) : deadline;
+    const end = isOnLastAsk ? deadline + LAST_ANSWER_MS : deadline;
+    return isOnFirstAsk ? Math.max(end, arrivedAt + SILENCE_MS * asks) : end;
   }
 
   /** Tokens are taken when the store is asked, so the model's count is too low, and it cannot tell whose turn it is. */
