@@ -36,7 +36,7 @@ export class Referee {
   /** The limits changed while calls that had already taken theirs were asking the store. */
   changedWhileAsking = false;
   #refused = [];
-  /** Of waiters in a queue whose order goes by the clock. */
+  /** Of waiters in or behind a queue whose order goes by the clock. */
   #reversedStarts = 0;
 
   constructor({ clock, seen, require }, registry, levels, store) {
@@ -100,7 +100,9 @@ export class Referee {
     if (this.clock.now > call.arrivedAt)
       this.seen.add(level.root.isClustered ? 'waited-for-store' : 'waited');
     if (call.enclosing) this.seen.add(path.length > 0 ? 'shared-a-parent' : 'shared-a-slot');
-    if (call.hasWaited && mayBeReversed(level)) this.#reversedStarts++;
+    const isReversed = (waiter) => waiter.hasWaited && mayBeReversed(waiter.level);
+    if (call.hasWaited && (isReversed(call) || level.root.contenders.some(isReversed)))
+      this.#reversedStarts++;
     call.start();
     level.totals.admitted++;
     this.running.push(call);
