@@ -6,8 +6,6 @@ export const MAX_OVERRIDES = 1000;
 /** One override as JSON, with its names and its note. */
 export const MAX_OVERRIDE_BYTES = 4096;
 const MAX_ENDED_ENTRIES = 1000;
-/** The time that the other processes get to write back the end of a restored entry. */
-const CONFIRM_MS = 1500;
 
 // Format 1. Processes of different releases share it, so they keep the fields and kinds that they do not know.
 const FORMAT = 1;
@@ -23,8 +21,6 @@ const entrySchema = v.looseObject({
   expiresAt: v.optional(v.number()),
   /** Cleared, resumed or expired. It is kept so that no process writes back what it ended. */
   ended: v.optional(v.boolean()),
-  /** When a process wrote it back. That process may have missed its end. */
-  restoredAt: v.optional(v.number()),
   options: v.optional(v.unknown()),
   note: v.optional(v.string()),
 });
@@ -44,12 +40,6 @@ export function keyOf({ kind, compartment, partition }: EntryKey): string {
 
 export function isLive({ ended, expiresAt = Infinity }: Entry, time: number): boolean {
   return !ended && expiresAt > time;
-}
-
-function msUntilConfirmed(entry: Entry, time: number): number {
-  const { restoredAt = -Infinity } = entry;
-  // A time far ahead is from a clock that has been set back since.
-  return isLive(entry, time) && Math.abs(time - restoredAt) < CONFIRM_MS ? restoredAt + CONFIRM_MS - time : 0;
 }
 
 /** The latest entry for each override and pause of a fleet. It never changes; each method gives another. */
@@ -80,7 +70,7 @@ export class FleetState {
   }
 
   /** The stored state with what it has lost of `known`, or this very object if it has lost nothing. */
-  merge(known: FleetState, time: number): FleetState {
+  merge(known: FleetState): FleetState {
     if (known === this) return this;
     const lost = [...known.entries].filter(([key, entry]) => {
       const stored = this.entries.get(key);
@@ -90,28 +80,7 @@ export class FleetState {
       ([key, entry]) => known.entries.has(key) || !known.hasForgotten(entry, this),
     );
     if (lost.length === 0 && kept.length === this.entries.size) return this;
-    const entries = new Map(kept);
-    for (const [key, entry] of lost)
-      entries.set(key, isLive(entry, time) ? { ...entry, restoredAt: Math.floor(time) } : entry);
-    return new FleetState(entries, Math.max(this.forgottenUpTo, known.forgottenUpTo));
-  }
-
-  /** What a process that follows `followed` may follow next, and how long until that is all of this state. */
-  confirmed(followed: FleetState, time: number): { state: FleetState; msUntilAll: number } {
-    if (followed === this) return { state: this, msUntilAll: 0 };
-    const unconfirmed = [...this.entries].filter(
-      ([key, entry]) =>
-        msUntilConfirmed(entry, time) > 0 && followed.entries.get(key)?.version !== entry.version,
-    );
-    if (unconfirmed.length === 0) return { state: this, msUntilAll: 0 };
-    const entries = new Map(this.entries);
-    for (const [key] of unconfirmed) {
-      const before = followed.entries.get(key);
-      if (before === undefined) entries.delete(key);
-      else entries.set(key, before);
-    }
-    const msUntilAll = Math.max(...unconfirmed.map(([, entry]) => msUntilConfirmed(entry, time)));
-    return { state: new FleetState(entries, this.forgottenUpTo), msUntilAll };
+    return new FleetState(new Map([...kept, ...lost]), Math.max(this.forgottenUpTo, known.forgottenUpTo));
   }
 
   /** Replaces the entry of that key. Throws if an override is past a limit. */

@@ -82,7 +82,7 @@ export class Fleet {
 
   /** Resolves once the stored overrides are in force here. Rejects if the store is down; they then follow when it is back. */
   ready(): Promise<void> {
-    return this.sync.catchUp();
+    return this.sync.refresh();
   }
 
   /**

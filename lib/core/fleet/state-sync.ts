@@ -18,12 +18,9 @@ interface Listener {
 
 /** Keeps this process's copy of the fleet's state and the stored one equal, and writes back what the store has lost. */
 export class StateSync {
-  /** What this process follows: all that it knows, but for entries that another has only just written back. */
   state = new FleetState();
   /** Set while the store is down. */
   error: Error | undefined;
-  private known = this.state;
-  private msUntilConfirmed = 0;
   private stored = { revision: '', state: this.state };
   /** Saves parsing what this process has just written. */
   private written: { text: string; state: FleetState } | undefined;
@@ -49,15 +46,6 @@ export class StateSync {
     ));
   }
 
-  /** As `refresh`, and then waits for what it could not follow yet. */
-  async catchUp(): Promise<void> {
-    await this.refresh();
-    if (this.msUntilConfirmed === 0) return;
-    // A timer may fire a little early.
-    await sleep(this.msUntilConfirmed + 5);
-    await this.refresh();
-  }
-
   update(change: Change): Promise<void> {
     return this.enqueue(change);
   }
@@ -77,11 +65,11 @@ export class StateSync {
   private async run(change: Change): Promise<void> {
     for (let attempt = 1; attempt <= MAX_ATTEMPTS; attempt++) {
       const snapshot = await this.read();
-      this.adopt(this.stored.state.merge(this.known, snapshot.time), snapshot);
-      const next = change(this.known, snapshot.time);
+      this.adopt(this.stored.state.merge(this.state));
+      const next = change(this.state, snapshot.time);
       if (next === this.stored.state || (await this.write(next, snapshot))) {
         this.setError(undefined);
-        return this.adopt(next, snapshot);
+        return this.adopt(next);
       }
       await sleep(Math.random() * attempt * BACKOFF_STEP_MS);
     }
@@ -113,11 +101,8 @@ export class StateSync {
     return this.guard(() => this.store.write(text, basis));
   }
 
-  private adopt(known: FleetState, { time }: FleetSnapshot): void {
-    const { state, msUntilAll } = known.confirmed(this.state, time);
-    this.known = known;
+  private adopt(state: FleetState): void {
     this.state = state;
-    this.msUntilConfirmed = msUntilAll;
     this.listener.onState();
   }
 

@@ -36,10 +36,7 @@ function fleetOf(size: number, initial?: object[]) {
     store,
     stored: () => JSON.parse(versions.at(-1)!.text).entries,
     readAll: async () => {
-      for (const { fleet } of [...registries, ...registries]) await fleet.overrides();
-      // Until what was written back is confirmed.
-      await vi.advanceTimersByTimeAsync(1500);
-      for (const { fleet } of registries) await fleet.ready();
+      for (const { fleet } of [...registries, ...registries]) await fleet.ready();
     },
     close: () => Promise.all(registries.map((registry) => registry.close())),
   };
@@ -61,7 +58,7 @@ it('leaves every process with the last word on each tenant, whatever the store l
     process: fc.nat(2),
     partition: fc.constantFrom('a', 'b'),
     amount: fc.integer({ min: 1, max: 9 }),
-    ttl: fc.constantFrom(undefined, 25, 2505),
+    ttl: fc.constantFrom(undefined, 25, 1005),
   });
   const property = fc.asyncProperty(fc.array(step, { maxLength: 25, size: 'max' }), async (steps) => {
     const { registries, lose, readAll, close } = fleetOf(3);
@@ -74,7 +71,7 @@ it('leaves every process with the last word on each tenant, whatever the store l
       } else if (action === 'clear') {
         await fleet.clear('api', { partition });
         expected.delete(partition);
-      } else if (action === 'read') await fleet.overrides();
+      } else if (action === 'read') await fleet.ready();
       else lose(amount);
       vi.advanceTimersByTime(10);
     }

@@ -69,32 +69,18 @@ describe.skipIf(!available('redis'))('RedisFleetStore', () => {
     expect(JSON.parse((await admin.hget(STATE, 'text'))!).entries.slice(0, -1)).toEqual(entries);
   });
 
-  it('brings back no cleared override or ended pause from a process that missed their end', async () => {
-    // With no timer and no channel, a process reads only when the test says so.
+  it('follows a block that was written back at once, in a process that started after the loss', async () => {
+    // No timer makes a process read.
     vi.useFakeTimers({ toFake: ['setInterval', 'clearInterval'] });
     onTestFinished(() => void vi.useRealTimers());
-    await admin.acl('SETUSER', 'deaf', 'on', 'nopass', '~*', '+@all', 'resetchannels');
-    const deaf = () => member(undefined, connect(redis.port, { username: 'deaf', password: 'any' }));
-    const [informed, stale, unaware] = await Promise.all([deaf(), deaf(), deaf()]);
-    await informed.fleet.override('api', { maxConcurrentCalls: 3 });
-    await informed.fleet.override('api', { maxConcurrentCalls: 1 }, { partition: 'kept' });
-    informed.get('api').pause('1h');
-    await eventually(() =>
-      stale.fleet.ready().then(() => expect(stale.get('api').status().pausedForMs).toBeDefined()),
-    );
-    informed.get('api').resume();
-    await informed.fleet.clear('api');
-    const events = eventsOf(unaware);
-
+    const early = await member();
+    await early.fleet.override('api', { maxConcurrentCalls: 0 }, { partition: 'acme' });
+    await early.fleet.ready();
     await admin.flushall();
-    await stale.fleet.ready();
-    await unaware.fleet.overrides();
-    const ready = unaware.fleet.ready();
-    await informed.fleet.ready();
-    await ready;
-    expect(events).toMatchObject([{ type: 'override-changed' }]);
-    expect(unaware.get('api').partitionStatus('kept')).toMatchObject({ maxConcurrentCalls: 1 });
-    expect(unaware.get('api').status().limit).toBe(25);
+    const late = await member();
+    await early.fleet.ready();
+    await late.fleet.overrides();
+    expect(late.get('api').tryAcquire({ partition: 'acme' })).toBeUndefined();
   });
 
   it('never overwrites a text that it cannot read', async () => {
