@@ -8,13 +8,14 @@ const BATCH_MS = 50;
 const MIN_CALLS = 20;
 /** Of the tokens left, so that several processes can each hold a batch. */
 const BATCH_PART = HELD_PART / 4;
-/** All demand is forgotten this often, so that tenants who have left take no memory. */
+/** Demand that has no batch is forgotten this often, so that tenants who have left take no memory. */
 const FORGET_EVERY_MS = 1000;
 const CLOSE_TIMEOUT_MS = 500;
 
 /** Tokens that Redis has charged for calls to come. */
 interface Batch {
   readonly id: string;
+  readonly demand: Demand;
   readonly request: TokenRequest;
   readonly endsAt: number;
   readonly leftInRedis: TokensLeft;
@@ -66,7 +67,7 @@ export class PrepaidTokens {
   take(request: TokenRequest): TokensLeft | undefined {
     const time = performance.now();
     if (time >= this.forgetAt) {
-      this.demands.clear();
+      for (const [key, { batch }] of this.demands) if (batch === undefined) this.demands.delete(key);
       this.forgetAt = time + FORGET_EVERY_MS;
     }
     const key = keyOf(request);
@@ -74,7 +75,7 @@ export class PrepaidTokens {
     if (!demand?.isFor(request.quotas)) this.demands.set(key, (demand = new Demand(request.quotas)));
     demand.count(request.cost, time);
     const { batch } = demand;
-    if (batch === undefined || !this.batches.has(batch)) return undefined;
+    if (batch === undefined) return undefined;
     if (time < batch.endsAt && request.cost <= batch.unused) {
       batch.unused -= request.cost;
       return batch.leftInRedis;
@@ -82,6 +83,18 @@ export class PrepaidTokens {
     // The call may need the rest. And if it overdraws the quota, the next call must ask.
     void this.settle(batch);
     return undefined;
+  }
+
+  /**
+   * Puts a refund, which has a negative cost, back into the batch if that has room. Redis counts a batch as spent until
+   * it is settled, so a bucket that is otherwise full would drop the refund.
+   */
+  refund(request: TokenRequest): boolean {
+    const demand = this.demands.get(keyOf(request));
+    const batch = demand?.isFor(request.quotas) ? demand.batch : undefined;
+    if (batch === undefined || batch.unused - request.cost > batch.request.cost) return false;
+    batch.unused -= request.cost;
+    return true;
   }
 
   /** Call it when `take` has found too little. */
@@ -107,7 +120,15 @@ export class PrepaidTokens {
     demand.tokensLeft = Math.min(...request.quotas.map((it) => (it ? tokensLeft.get(it.key)! : Infinity)));
     if (outcome !== GRANTED) return;
     const timer = setTimeout(() => void this.settle(batch), Math.max(1, endsAt - performance.now())).unref();
-    const batch: Batch = { id, request, endsAt, leftInRedis: tokensLeft, timer, unused: request.cost };
+    const batch: Batch = {
+      id,
+      demand,
+      request,
+      endsAt,
+      leftInRedis: tokensLeft,
+      timer,
+      unused: request.cost,
+    };
     this.batches.add(batch);
     demand.batch = batch;
     demand.nextBatchAt = 0;
@@ -115,7 +136,8 @@ export class PrepaidTokens {
 
   /** If it fails, the unused tokens stay spent. */
   private async settle(batch: Batch): Promise<void> {
-    const { id, request, timer, unused } = batch;
+    const { id, demand, request, timer, unused } = batch;
+    if (demand.batch === batch) demand.batch = undefined;
     this.batches.delete(batch);
     clearTimeout(timer);
     await this.steps.send('settle', { ...NO_SLOTS, id }, { ...request, cost: unused }).catch(() => {});

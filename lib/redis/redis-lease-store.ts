@@ -152,7 +152,7 @@ export class RedisLeaseStore implements LeaseStore {
   }
 
   private async adjust(tokens: TokenRequest): Promise<void> {
-    if (tokens.cost > 0 && this.prepaid.take(tokens) !== undefined) return;
+    if (tokens.cost > 0 ? this.prepaid.take(tokens) : this.prepaid.refund(tokens)) return;
     await this.steps.send('adjust', { ...NO_SLOTS, id: String(++this.adjustments) }, tokens);
   }
 

@@ -262,6 +262,17 @@ for (const flavor of ['redis', 'valkey'] as const) {
         },
       );
 
+      it('loses no refund of a call that a batch has paid for', async () => {
+        const { call, close, pass } = busyStore();
+        // For longer than demand is remembered.
+        for (let i = 0; i < 1100; i++) {
+          await (await call(10)).addCost(-9);
+          await pass(1);
+        }
+        await close();
+        expect(await spent()).toBe(1100);
+      });
+
       it('holds none at low load, so another process can spend all the rest', async () => {
         const { call, scriptsFor } = busyStore();
         await call(1000);
