@@ -142,6 +142,27 @@ describe('calls inside a job', () => {
     expect(log).toEqual([expect.stringContaining("'a' -> 'b' -> 'a'")]);
   });
 
+  test('go past a waiter whose compartment has just been filled to undo a cycle', async () => {
+    const { a, parent, child, other } = family({
+      a: { maxConcurrentCalls: 1 },
+      parent: { maxConcurrentCalls: 3 },
+      child: { parent: 'parent', maxConcurrentCalls: 3 },
+      other: {},
+    });
+    const started: string[] = [];
+    const inner = (afterMs: number, name: string, c: Compartment, weight: number) => () =>
+      sleep(afterMs).then(() => c.execute(() => (started.push(name), sleep(1000)), { weight }));
+    void job(() => a.execute(() => parent.execute(inner(1, 'forced', child, 3))));
+    void job(() => child.execute(inner(2, 'in the cycle', a, 1)));
+    void job(() => other.execute(inner(3, 'ahead', child, 2)));
+    void job(() => other.execute(inner(4, 'behind', parent, 1)));
+    await advance(10);
+    expect(started).toEqual([]);
+    await advance(100);
+    expect(started).toEqual(['forced', 'behind']);
+    await advance(5000);
+  });
+
   test("end also when one is the probe of its tenant's breaker, beside another tenant's call", async () => {
     const circuitBreaker = {
       slidingWindowSize: 1,

@@ -72,7 +72,12 @@ class Deadlocks {
         'oldest runs over the limit. Take these compartments in one order everywhere.',
     );
     this.forcedAt = now();
-    this.context.scheduler.run(() => this.forced.push(waiter.takeLimits(true)));
+    const { scheduler } = this.context;
+    scheduler.run(() => {
+      // A waiter that held others back may now be blocked by a limit of its own, and so be skipped.
+      scheduler.dispatch(waiter.node.queue);
+      this.forced.push(waiter.takeLimits(true));
+    });
   }
 
   private suspect(waiter: InnerWaiter): Suspect | undefined {
