@@ -162,7 +162,9 @@ export class CompartmentTree implements Hierarchy {
     this.configuredLimits.forget();
     if (settings === configured) this.overridden.delete(name);
     else this.overridden.add(name);
-    if (isResize || !isDeepStrictEqual(node.settings, settings)) this.change(node, settings, isResize);
+    // A change that an override hides can still make a waiter too large for good.
+    if (isResize || settings !== configured || !isDeepStrictEqual(node.settings, settings))
+      this.change(node, settings, isResize);
   }
 
   /** Applies the settings in force again, after a test has changed `enabled` or forced a refusal. */

@@ -83,6 +83,17 @@ it("keeps map's heavy item, and judges by a later resize", async () => {
   expect((await result).value).toBe('ran');
 });
 
+it('refuses a waiter that a change behind the override has made too large for good', async () => {
+  const { registry, api } = family({ api: { maxConcurrentCalls: 10, maxWaitDuration: '5s' } });
+  await registry.fleet.override('api', { maxConcurrentCalls: 2 }, { ttl: '1s' });
+  const call = hold(api, { weight: 5 });
+  await settle();
+  expect(call.state).toBe('waiting');
+  api.configure({ maxConcurrentCalls: 4 });
+  await settle();
+  expect(call.state).toBe('too-large');
+});
+
 it('judges the size of a call by the plan that its tenant last named', async () => {
   const partitions = { maxConcurrentCalls: 2, plans: { pro: { maxConcurrentCalls: 10 } } };
   const { registry, api } = family({ api: { partitions } });
