@@ -94,3 +94,20 @@ test('jobs and the items of map keep the order of arrival', async () => {
     0, 1, 2, 3,
   ]);
 });
+
+test('a light call starts when the heavy one that held its tenant back leaves, though the order has changed since', async () => {
+  const compartment = compartmentWith({
+    maxWaitDuration: 1000,
+    queueOrder: 'adaptive',
+    partitions: { maxConcurrentCalls: 2, maxQueuedCalls: 10 },
+  });
+  const leave = new AbortController();
+  hold(compartment, { partition: 'acme' });
+  hold(compartment, { partition: 'acme', weight: 2, signal: leave.signal });
+  await advance(90);
+  const light = hold(compartment, { partition: 'acme' });
+  await advance(20);
+  leave.abort();
+  await advance(0);
+  expect(light.state).toBe('running');
+});

@@ -48,6 +48,8 @@ export class TenantQueue<Waiter extends Queued<Waiter>> extends List<Waiter> imp
   previous: Flow<Waiter> | undefined = undefined;
   next: Flow<Waiter> | undefined = undefined;
   parkedIn: ParkedTenants<TenantQueue<Waiter>> | undefined = undefined;
+  /** The head that was blocked. In an adaptive queue, time alone can make another the head. */
+  parkedFor: Waiter | undefined = undefined;
 
   constructor(
     readonly owner: FairQueue<Waiter>,
@@ -77,6 +79,7 @@ export class TenantQueue<Waiter extends Queued<Waiter>> extends List<Waiter> imp
       if (reason === 'partition-quota-exhausted') queue.claims.add(this, waiter);
       this.unpark();
       (this.parkedIn = queue.parked).add(this);
+      this.parkedFor = waiter;
       return undefined;
     }
     return waiter;
@@ -89,7 +92,7 @@ export class TenantQueue<Waiter extends Queued<Waiter>> extends List<Waiter> imp
 
   unpark(): void {
     this.parkedIn?.remove(this);
-    this.parkedIn = undefined;
+    this.parkedIn = this.parkedFor = undefined;
   }
 
   rejoin(keepsTurn = false): void {
@@ -198,7 +201,7 @@ export class FairQueue<Waiter extends Queued<Waiter>> {
 
   remove(waiter: Waiter): void {
     const waiters = waiter.tenantQueue!;
-    const wasHead = waiters.head === waiter;
+    const wasHead = waiters.head === waiter || waiters.parkedFor === waiter;
     waiters.endClaims(waiter);
     waiters.remove(waiter);
     waiter.tenantQueue = undefined;
