@@ -121,6 +121,13 @@ describe.skipIf(!available('chromium'))('an incident on the admin page', { timeo
     await eventually(() => expect(other.get('orders').tryAcquire()).toBeDefined());
   });
 
+  it('does not promise that a pause stops a compartment that only observes', async () => {
+    const { url } = await startAdmin({ token }, { api: { mode: 'observe' } });
+    const page = await open(url, { signIn: true });
+    await rowOf(page, 'api').getByRole('button').click();
+    expect(await page.locator('#pause-scope').innerText()).toMatch(/calls still start/);
+  });
+
   it('says what a resize would do, has a drastic one confirmed, and sends it once', async () => {
     const { registry, url } = await startAdmin({ token }, SHOP);
     const page = await open(url, { signIn: true });

@@ -17,7 +17,11 @@ export function refreshPauseForm(compartment, { readOnly, store }) {
   name = compartment.name;
   pauseForm.hidden = readOnly;
   resume.hidden = !compartment.pausedForMs;
-  setText(pauseScope, `No new call starts, here or in a child. ${SCOPES[store]}`);
+  const effect =
+    compartment.mode !== 'enforce'
+      ? 'It enforces no limit, so calls still start.'
+      : 'No new call starts, here or in a child.';
+  setText(pauseScope, `${effect} ${SCOPES[store]}`);
 }
 
 function describePause({ compartment, pausedForMs }) {
