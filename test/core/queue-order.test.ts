@@ -2,7 +2,7 @@ import type { CallOptions, Compartment } from 'nestjs-bulkhead';
 import { Subject } from 'rxjs';
 import { expect, test } from 'vitest';
 import { Job } from '../../lib/core/extension.js';
-import { advance, compartmentWith, hold, useFakeClock } from './support.js';
+import { advance, compartmentWith, family, hold, useFakeClock } from './support.js';
 
 useFakeClock();
 
@@ -110,4 +110,20 @@ test('a light call starts when the heavy one that held its tenant back leaves, t
   leave.abort();
   await advance(0);
   expect(light.state).toBe('running');
+});
+
+test('a newcomer does not pass a waiter deep in a hierarchy whose turn the clock has brought', async () => {
+  const { middle, leaf } = family({
+    top: {},
+    middle: { parent: 'top', maxConcurrentCalls: 2, maxWaitDuration: 1000 },
+    leaf: { parent: 'middle', maxWaitDuration: 1000, queueOrder: 'adaptive' },
+  });
+  hold(middle);
+  hold(leaf, { weight: 2 });
+  await advance(90);
+  const light = hold(leaf);
+  await advance(20);
+  const newcomer = hold(middle, { priority: 'low' });
+  await advance(0);
+  expect([light.state, newcomer.state]).toEqual(['running', 'waiting']);
 });

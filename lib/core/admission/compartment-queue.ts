@@ -221,8 +221,9 @@ export class CompartmentQueue implements QueueHost<QueuedCall>, Dispatchable {
   /** On a busy event loop, newcomers would otherwise take each token before the waiters' timer fires. */
   catchUp(): void {
     // An adaptive queue changes its order by the clock, which can also give the turn to a waiter that fits.
-    const hasFittingTurn =
-      this.parent === undefined && !this.isFull && this.queues[REQUESTS]?.offer() !== undefined;
+    if (this.parent !== undefined) for (const queue of this.queues) queue?.rejoinParent();
+    const requests = this.queues[this.depth * QUEUES_PER_LEVEL + REQUESTS];
+    const hasFittingTurn = !this.isFull && requests?.offer() !== undefined;
     if (this.timer.isOverdue || this.tenantTimers.isOverdue || hasFittingTurn) this.dispatchNow();
     for (const limit of this.limits.own) limit.catchUp?.();
     this.parent?.catchUp();
