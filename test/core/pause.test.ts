@@ -173,6 +173,23 @@ describe('obeyRetryAfter', () => {
     expect(await states(second)).toEqual(['running']);
   });
 
+  test('starts no waiter between the pause and the circuit that the same answer opens', async () => {
+    const { top, child } = family({
+      top: {
+        maxConcurrentCalls: 2,
+        maxWaitDuration: '1s',
+        circuitBreaker: { slidingWindowSize: 1 },
+        isFailure: () => true,
+      },
+      child: { parent: 'top', maxWaitDuration: '1s', obeyRetryAfter: true },
+    });
+    const running = hold(child);
+    const waiters = [hold(child, { weight: 2 }), hold(top)];
+    expect(await states(waiters)).toEqual(['waiting', 'waiting']);
+    await running.throw(answer('5'));
+    expect(await states(waiters)).toEqual(['circuit-open', 'circuit-open']);
+  });
+
   test('takes no data of the user for a response', async () => {
     const compartment = compartmentWith({ obeyRetryAfter: true });
     await compartment.execute(() => ({ status: 429, headers: { 'retry-after': '5' } }));

@@ -47,8 +47,9 @@ export function obeyRetryAfter(
   obeyed.set(headers!, { by: owner, at: now() });
   const durationMs = Math.min(ms, owner.settings.obeyRetryAfter.max);
   const tenants = tenantPausesOf(owner);
-  if (tenants === undefined) return pause(owner, durationMs);
-  owner.context.scheduler.run(() => {
+  // The same answer may open a circuit when its slot is freed, so no waiter may start before that.
+  owner.context.scheduler.prepare(() => {
+    if (tenants === undefined) return pause(owner, durationMs);
     tenants.extend(partition, durationMs);
     owner.queue.wakeTenant(partition);
   });

@@ -31,6 +31,18 @@ export class Scheduler {
     }
   }
 
+  /** The first part of a change: no waiter starts until the next `run`, or else a microtask. */
+  prepare(change: () => void): void {
+    const { isChanging } = this;
+    this.isChanging = true;
+    try {
+      change();
+    } finally {
+      this.isChanging = isChanging;
+      queueMicrotask(() => this.run(() => {}));
+    }
+  }
+
   /** Has the queue start what fits, at the end of this change or else in a microtask. */
   dispatch(queue: Dispatchable): void {
     if (queue.isScheduled) return;
