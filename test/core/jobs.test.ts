@@ -114,6 +114,24 @@ describe('a job', () => {
   });
 });
 
+test('a request gets its turn beside a backlog when both its compartment and the parent limit its tenant', async () => {
+  const { child } = family({
+    parent: { partitions: { maxConcurrentCalls: 3 } },
+    child: {
+      parent: 'parent',
+      maxConcurrentCalls: 2,
+      maxWaitDuration: '1s',
+      partitions: { maxConcurrentCalls: 3 },
+    },
+  });
+  const [first, second] = jobs(5, child, { partition: 'acme', weight: 2 });
+  await first.finish();
+  const request = hold(child, { partition: 'acme' });
+  await advance(10);
+  await second.finish();
+  expect(request.state).toBe('running');
+});
+
 describe('calls inside a job', () => {
   test('share the parent that it holds, and keep their own limit', async () => {
     const { handler, provider } = family({

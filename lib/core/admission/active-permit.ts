@@ -326,7 +326,8 @@ export class ActivePermit implements Permit, EnclosingCall {
     if (this.checks === ONLY_A_SLOT) node.slots.release(call);
     for (const check of this.checks) if (applies(check, call)) check.limit.release?.(call);
     if (isBacklog(call)) this.countBacklog(-call.weight);
-    if (node.queue.isWaitedFor) scheduler.dispatch(node.queue);
+    // An ancestor that chose first would not know of the waiters that now fit here.
+    if (node.queue.isWaitedFor) scheduler.dispatchFirst(node.queue);
     call.group?.acquired.delete(this);
     call.enclosing?.unref();
     if (extras === undefined) return;

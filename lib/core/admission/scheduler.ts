@@ -45,7 +45,12 @@ export class Scheduler {
 
   /** Has the queue start what fits, at the end of this change or else in a microtask. */
   dispatch(queue: Dispatchable): void {
-    if (queue.isScheduled) return;
+    if (!queue.isScheduled) this.dispatchFirst(queue);
+  }
+
+  /** As `dispatch`, ahead of the queues that this change has woken so far. */
+  dispatchFirst(queue: Dispatchable): void {
+    if (this.queues.at(-1) === queue) return;
     queue.isScheduled = true;
     if (this.queues.push(queue) === 1 && !this.isChanging) queueMicrotask(() => this.run(() => {}));
   }
