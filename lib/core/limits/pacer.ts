@@ -1,3 +1,4 @@
+import type { Settings } from '../config/settings.js';
 import { acceptQueue } from '../event-loop/accept-queue.js';
 import type { CpuAccount } from '../event-loop/account.js';
 import { CRITICAL, type Call } from '../model/call.js';
@@ -29,7 +30,7 @@ const TENANTS_COMPARED = 32;
 export const pacerKind: LimitKind = {
   reasons: ['event-loop-busy'],
   appliesTo: (_settings, { cpu }) => cpu !== undefined,
-  create: (_settings, host) => new Pacer(host.cpu!, host),
+  create: (settings, host) => new Pacer(host.cpu!, host, settings),
 };
 
 /**
@@ -52,9 +53,12 @@ export class Pacer implements Limit {
   constructor(
     private readonly account: CpuAccount,
     private readonly host: LimitHost,
+    private settings: Settings,
   ) {}
 
-  configure(): void {}
+  configure(settings: Settings): void {
+    this.settings = settings;
+  }
 
   check(call: Call): Block | undefined {
     const waitMs = this.msUntilRoom(call);
@@ -116,6 +120,18 @@ export class Pacer implements Limit {
       this.countStart(flow);
     }
     return true;
+  }
+
+  countWaiter({ cpuFlow, waiting }: Call, change: 1 | -1): void {
+    if (waiting === 'bounded' && cpuFlow?.account === this.account) cpuFlow.waiters += change;
+  }
+
+  /** A flow with more waiters than can start in time leaves half of the queue to the others. */
+  queueShare({ cpuFlow, priorityIndex }: Call, maxQueuedCalls: number): 'open' | 'none' {
+    if (!this.paces(cpuFlow) || priorityIndex === CRITICAL || cpuFlow.waiters * 2 < maxQueuedCalls)
+      return 'open';
+    const waitMs = (cpuFlow.waiters * this.costMs(cpuFlow)) / this.account.part;
+    return waitMs > this.settings.maxWaitDuration ? 'none' : 'open';
   }
 
   catchUp(): void {

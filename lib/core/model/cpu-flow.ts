@@ -17,6 +17,8 @@ export class CallCost {
 export class CpuFlow {
   /** Its recent time on the event loop. */
   usedMs = 0;
+  /** Its waiters that have a deadline. */
+  waiters = 0;
   readonly cost = new CallCost();
 
   constructor(

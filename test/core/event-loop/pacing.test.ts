@@ -229,6 +229,17 @@ test('clients that retry at once wait their turn, and do not fill the loop with 
   expect(light.p99()).toBeLessThan(30);
 });
 
+test('a flood that cannot be served in time leaves room in the queue for a quiet tenant', async () => {
+  const { heavy } = setUp({ heavy: { maxQueuedCalls: 100 } }, 250);
+  offer(heavy, 1000, 5, { partition: 'loud' });
+  await loop.run(2500);
+  const burst = Array.from({ length: 35 }, () =>
+    heavy.execute(() => (loop.burn(2), 'served'), { partition: 'quiet' }).catch(({ reason }) => reason),
+  );
+  await loop.run(500);
+  expect(new Set(await Promise.all(burst))).toEqual(new Set(['served']));
+});
+
 test('calls that turn slow for a moment do not add up in one turn of the loop', async () => {
   const { heavy, cheap } = setUp({ heavy: {} }, 250);
   const work = () => loop.burn(loop.time % 700 < 100 ? 20 : 5);
