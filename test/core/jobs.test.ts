@@ -121,13 +121,13 @@ test('a request gets its turn beside a backlog when both its compartment and the
       parent: 'parent',
       maxConcurrentCalls: 2,
       maxWaitDuration: '1s',
-      partitions: { maxConcurrentCalls: 3 },
+      partitions: { maxConcurrentCalls: 4 },
     },
   });
   const [first, second] = jobs(5, child, { partition: 'acme', weight: 2 });
   await first.finish();
   const request = hold(child, { partition: 'acme' });
-  await advance(10);
+  jobs(1, child, { partition: 'acme', weight: 2 });
   await second.finish();
   expect(request.state).toBe('running');
 });
