@@ -194,3 +194,21 @@ test("a light waiter takes its reservation once its tenant's heavy one is blocke
   hold(other, { partition: 'a' });
   expect(await states(light)).toEqual(['running']);
 });
+
+test('a nested call starts once a waiter from outside has filled the compartment of the one that held it back', async () => {
+  const waits = { maxWaitDuration: 1000 };
+  const { top, middle, x, y } = family({
+    top: { maxConcurrentCalls: 4, reentrant: true },
+    middle: { parent: 'top', maxConcurrentCalls: 4 },
+    x: { parent: 'middle', maxConcurrentCalls: 3, ...waits },
+    y: { parent: 'middle', ...waits },
+  });
+  hold(middle, { weight: 2 });
+  const other = hold(top);
+  const nested: ReturnType<typeof hold>[] = [];
+  hold(top, {}, () => nested.push(hold(x, { weight: 3 }), hold(y)));
+  const outside = hold(x);
+  expect(await states(nested, outside)).toEqual(['waiting', 'waiting', 'waiting']);
+  await other.finish();
+  expect(await states(nested, outside)).toEqual(['waiting', 'running', 'running']);
+});

@@ -134,6 +134,8 @@ export class CompartmentQueue implements QueueHost<QueuedCall>, Dispatchable {
   /** The waiter has its turn. It still counts as waiting, and keeps its deadline, until `remove`. */
   serve(waiter: QueuedCall): void {
     waiter.tenantQueue!.owner.serve(waiter);
+    // It may take the room of a nested call that holds others back at a level which has had its dispatch.
+    if (this.parent !== undefined) this.scheduler.dispatch(this);
   }
 
   /** Gives a waiter back the turn that it could not use. */
