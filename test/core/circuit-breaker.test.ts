@@ -5,6 +5,7 @@ import {
   advance,
   attempt,
   compartmentWith,
+  eventsOf,
   family,
   hold,
   holdMany,
@@ -203,4 +204,23 @@ test('a window by time judges every call of its last seconds, and no older one',
   expect(await play(compartment, 'xxxxx')).toBe('closed');
   await advance(1);
   expect(await play(compartment, 'x')).toBe('open');
+});
+
+test('a timeout is announced before the refusals that it causes', async () => {
+  const { registry, api } = family({
+    api: {
+      maxConcurrentCalls: 1,
+      maxWaitDuration: '1s',
+      maxCallDuration: 100,
+      circuitBreaker: { slidingWindowSize: 1 },
+    },
+  });
+  holdMany(2, api);
+  const events = eventsOf(registry);
+  await advance(100);
+  const types = events.map(({ type }) => type);
+  expect(types.filter((type) => type === 'timed-out' || type === 'rejected')).toEqual([
+    'timed-out',
+    'rejected',
+  ]);
 });

@@ -373,10 +373,10 @@ export class ActivePermit implements Permit, EnclosingCall {
     extras.timeout = error;
     // Judged now, since work that hangs would otherwise never open the circuit.
     scheduler.run(() => {
+      scheduler.defer(() => node.counters.timedOut(this.call));
       this.recordOutcome({ error, cancelled: false }, now());
       scheduler.dispatch(node.queue);
     });
-    node.counters.timedOut(this.call);
     extras.abortedWith ??= { reason: error };
     extras.onTimeout?.(error);
     this.abort(error);
