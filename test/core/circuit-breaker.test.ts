@@ -224,3 +224,12 @@ test('a timeout is announced before the refusals that it causes', async () => {
     'rejected',
   ]);
 });
+
+test('a longer wait does not open a circuit again whose wait was over, though nobody had looked', async () => {
+  const circuitBreaker = { slidingWindowSize: 1, waitDurationInOpenState: 100 };
+  const api = compartmentWith({ partitions: { circuitBreaker } });
+  await hold(api, { partition: 'acme' }).throw();
+  await advance(200);
+  api.configure({ partitions: { circuitBreaker: { ...circuitBreaker, waitDurationInOpenState: 1000 } } });
+  expect(await attempt(api, { partition: 'acme' })).toBe('admitted');
+});

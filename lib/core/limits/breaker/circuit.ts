@@ -45,12 +45,14 @@ export class Circuit {
   }
 
   configure(settings: BreakerSettings): void {
+    // Read first, so that a wait which is over stays over.
+    const { state } = this;
     const isSameType = settings.slidingWindowType === this.settings.slidingWindowType;
     this.settings = settings;
-    if (this.current === 'closed' && !isSameType) this.window = this.newWindow();
+    if (state === 'closed' && !isSameType) this.window = this.newWindow();
     this.window.slide(this.windowSize);
     // With fewer probes than before, the last one may have ended already.
-    if (this.current === 'half-open') this.judge();
+    if (state === 'half-open') this.judge();
   }
 
   /** A call starts. Pass the result to `record` when it ends. */
