@@ -55,9 +55,7 @@ export function watchServer({ tree }: BulkheadRegistry, server: EventEmitter): v
   const { loop } = tree.context;
   if (loop === undefined) return;
   server.on('connection', () => loop.acceptQueue.noteConnection());
-  server.prependListener('request', (_request, response: ServerResponse) => {
-    if (loop.isMeasuring) loop.beginRequest(response);
-  });
+  server.prependListener('request', (_request, response: ServerResponse) => loop.beginRequest(response));
 }
 
 /** For a call that has just started: whether it was let past a limit, to undo a cycle. */

@@ -166,6 +166,30 @@ it('leaves no property to be added to a request or response once Express has cha
   await eventually(() => expect(added[1]).toEqual([]));
 });
 
+it('does not name a call for a real collection of a large heap, but does for a block of its own', async () => {
+  const script = `
+    const { BulkheadRegistry } = await import('nestjs-bulkhead');
+    const { setTimeout: sleep } = await import('node:timers/promises');
+    const registry = new BulkheadRegistry({ eventLoop: true, compartments: { light: {}, heavy: {} } });
+    const block = () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 150);
+    const kept = [];
+    for (let ms = 0; ms < 150; ) {
+      kept.push(Array.from({ length: 500_000 }, (_, id) => [{ id }]));
+      const start = performance.now();
+      gc();
+      ms = performance.now() - start;
+    }
+    for (const [name, work] of [['heavy', block], ['heavy', block], ['light', gc]]) {
+      await sleep(100);
+      await registry.get(name).execute(() => work());
+    }
+    await sleep(200);
+    console.log(kept.length);`;
+  const { stdout } = await runNode('--expose-gc', '--input-type=module', '-e', script);
+  expect(stdout).toContain("'heavy' blocked");
+  expect(stdout).not.toContain("'light' blocked");
+}, 30_000);
+
 it('a process that is measuring still exits by itself', async () => {
   const script = `
     const { BulkheadRegistry } = await import('nestjs-bulkhead');

@@ -1,9 +1,17 @@
+import type { UnownedCause } from '../event-loop/blocks.js';
 import { LoopMonitor, type MonitorMember } from '../event-loop/monitor.js';
 import type { LeaseStore } from '../model/lease-store.js';
 import { ChangeRecord } from '../stats/change-record.js';
 import { Observers } from '../stats/observers.js';
 import { RateLimitedLog } from '../util/log.js';
 import { Scheduler } from './scheduler.js';
+
+const UNOWNED_BLOCK: Record<UnownedCause, string> = {
+  'not-measured':
+    'The event loop was blocked. If a compartment does it again within a minute, it will be named.',
+  'other-work': 'The event loop was blocked by work that no compartment owns.',
+  'garbage-collection': 'The event loop was blocked by a garbage collection of the whole heap.',
+};
 
 /** `draining`: shutdown has begun, and requests are refused. `closed`: every call is. */
 export type Phase = 'open' | 'draining' | 'closed';
@@ -39,14 +47,8 @@ export class RegistryContext {
     this.loopMember = {
       maxDelay,
       onMeasuringChanged: () => this.updateFastPath(),
-      onUnownedBlock: (blockedMs, wasMeasured) =>
-        this.log.write(
-          'warn',
-          wasMeasured
-            ? 'The event loop was blocked by work that no compartment owns.'
-            : 'The event loop was blocked. If a compartment does it again within a minute, it will be named.',
-          `It lasted ${blockedMs} ms.`,
-        ),
+      onUnownedBlock: (blockedMs, cause) =>
+        this.log.write('warn', UNOWNED_BLOCK[cause], `It lasted ${blockedMs} ms.`),
     };
     this.loop = LoopMonitor.join(this.loopMember);
     this.updateFastPath();

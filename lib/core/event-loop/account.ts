@@ -146,7 +146,10 @@ export class CpuAccount {
     this.cost.age(kept);
     for (const flow of this.flows.values()) {
       flow.cost.age(kept);
-      if ((flow.usedMs *= kept) < FORGOTTEN_BELOW_MS) this.flows.delete(flow.key);
+      if ((flow.usedMs *= kept) >= FORGOTTEN_BELOW_MS) continue;
+      this.flows.delete(flow.key);
+      // Its waiters still hold it, and would start at a cost that nothing corrects.
+      flow.cost.msPerCall = undefined;
     }
   }
 

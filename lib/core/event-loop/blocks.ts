@@ -1,39 +1,64 @@
 import type { CpuAccount, Trace } from './account.js';
+import type { LoopSample } from './controller.js';
+import { FullCollections } from './thread-times.js';
 
 const BLOCK_MS = 100;
 /** A stretch in which the thread had its CPU for less than this was a pause of the process, and nobody's fault. */
 const MIN_OWN_MS = 15;
+const WATCH_MS = 61_000;
 
-/** The synchronous blocks of one sample. */
-export interface FoundBlocks {
-  readonly owned: { account: CpuAccount; ms: number }[];
-  /** The longest that no compartment is known to own. */
-  readonly unownedMs: number | undefined;
+/** Why no compartment is named for a block. */
+export type UnownedCause = 'not-measured' | 'other-work' | 'garbage-collection';
+
+interface Stall {
+  readonly account: CpuAccount | undefined;
+  readonly ms: number;
 }
 
-/** Finds the times when the event loop stood still for long. */
+/** Finds the times when the event loop stood still for long, and reports whose they were. */
 export class BlockFinder {
+  /** Until then the loop must be measured, so that the next block can be named. */
+  watchesUntil = -Infinity;
   private longRuns: { trace: Trace; ms: number }[] = [];
   private longestGapMs = 0;
+  private readonly collections = new FullCollections();
+
+  constructor(private readonly onUnowned: (blockedMs: number, cause: UnownedCause) => void) {}
 
   noteRun(trace: Trace, ms: number): void {
     if (ms > BLOCK_MS) this.longRuns.push({ trace, ms });
   }
 
-  /** For this long no timer ran and no call started, beyond what compartments were charged for. */
+  /** For this long no timer ran and no call or request came, beyond what compartments were charged for. */
   noteGap(ms: number): void {
     this.longestGapMs = Math.max(this.longestGapMs, ms);
   }
 
-  /** What was found since the last time, in which the thread waited this long for a CPU. */
-  collect(descheduledMs: number): FoundBlocks {
-    const { longRuns, longestGapMs } = this;
+  endSample(sample: LoopSample, wasMeasured: boolean): void {
+    const isBlock = ({ ms }: Stall): boolean => ms > BLOCK_MS && ms - sample.descheduledMs > MIN_OWN_MS;
+    const owned = this.longRuns
+      .map(({ trace: { account }, ms }) => ({ account, ms }))
+      .filter((stall) => stall.account !== undefined && isBlock(stall));
+    const stalls = owned.length > 0 ? owned : [{ account: undefined, ms: this.longestGapMs }].filter(isBlock);
     this.longRuns = [];
     this.longestGapMs = 0;
-    const isBlock = (ms: number): boolean => ms > BLOCK_MS && ms - descheduledMs > MIN_OWN_MS;
-    const owned = longRuns.flatMap(({ trace: { account }, ms }) =>
-      account !== undefined && isBlock(ms) ? [{ account, ms }] : [],
-    );
-    return { owned, unownedMs: owned.length === 0 && isBlock(longestGapMs) ? longestGapMs : undefined };
+    if (stalls.length === 0) return;
+    // The next block may come before this one is reported.
+    this.watchesUntil = Math.max(this.watchesUntil, sample.endedAt + 1);
+    // Only then does Node tell of collections. A logger is also users' code, and this may be inside an admission.
+    setImmediate(() => stalls.forEach((stall) => this.report(stall, sample, wasMeasured)));
+  }
+
+  stop(): void {
+    this.collections.stop();
+  }
+
+  private report({ account, ms }: Stall, { endedAt, elapsedMs }: LoopSample, wasMeasured: boolean): void {
+    // A full collection is as long as the heap is large, whichever code it interrupts.
+    const ownMs = ms - this.collections.msBetween(endedAt - elapsedMs, endedAt);
+    if (ownMs <= BLOCK_MS) return this.onUnowned(Math.round(ms), 'garbage-collection');
+    if (account !== undefined || !wasMeasured) this.watchesUntil = endedAt + WATCH_MS;
+    if (account !== undefined) account.host.onBlocked(Math.round(ms));
+    else this.onUnowned(Math.round(ms), wasMeasured ? 'other-work' : 'not-measured');
   }
 }

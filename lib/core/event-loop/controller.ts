@@ -146,7 +146,8 @@ export class Controller {
     const demand = (arrivals * account.cost.msPerCall!) / elapsedMs;
     const hasBacklog = review.alwaysHadWaiters && account.holds > review.holds;
     // While calls that it has started fill the loop, new ones cannot even arrive.
-    const isCatchingUp = this.overload.samples > 0 && account.utilization > account.pace!;
+    const fillsLoop = account.utilization > Math.min(account.pace!, MIN_CAPACITY * this.available);
+    const isCatchingUp = this.overload.samples > 0 && fillsLoop;
     const refused = arrivals - (account.host.admitted() - review.admitted);
     if (refused >= MIN_REFUSALS_JUDGED && !account.refusesUnread)
       account.msPerRefusal = (account.totals.overheadMs - review.overheadMs) / refused;

@@ -2,10 +2,10 @@ import type { EventEmitter } from 'node:events';
 import type { Call } from '../model/call.js';
 import type { CpuFlow } from '../model/cpu-flow.js';
 import type { EventLoopStatus } from '../model/status.js';
-import { now } from '../util/clock.js';
+import { now, recentNow } from '../util/clock.js';
 import { acceptQueue } from './accept-queue.js';
 import { Trace, type CpuAccount } from './account.js';
-import { BlockFinder } from './blocks.js';
+import { BlockFinder, type UnownedCause } from './blocks.js';
 import { Controller, type LoopSample } from './controller.js';
 import { Meter } from './meter.js';
 import { descheduledMs, idleMs } from './thread-times.js';
@@ -18,14 +18,13 @@ const PRESSURE_MS = 1000;
 /** Measuring costs throughput, so with nobody to pace it is suspended for this long, or until the delay grows this much. */
 const SUSPENDED_MS = 3000;
 const DELAY_GROWTH = 4;
-const WATCH_AFTER_BLOCK_MS = 61_000;
 const STATUS_MEMORY_MS = 500;
 
 /** A registry, as the monitor sees it. */
 export interface MonitorMember {
   readonly maxDelay: number;
   onMeasuringChanged(): void;
-  onUnownedBlock(blockedMs: number, wasMeasured: boolean): void;
+  onUnownedBlock(blockedMs: number, cause: UnownedCause): void;
 }
 
 /** Watches the event loop for all registries. Under pressure it has the meter measure, and the controller decide. */
@@ -37,7 +36,7 @@ export class LoopMonitor {
   private members: WeakRef<MonitorMember>[] = [];
   private readonly accounts = new Set<CpuAccount>();
   private readonly controller = new Controller();
-  private readonly blocks = new BlockFinder();
+  private readonly blocks = new BlockFinder((ms, cause) => this.liveMembers[0]?.onUnownedBlock(ms, cause));
   private readonly meter = new Meter((trace, ms, lostMs) => {
     trace.charge(ms - lostMs);
     this.blocks.noteRun(trace, ms);
@@ -52,7 +51,6 @@ export class LoopMonitor {
   private sample = { startedAt: now(), idleMs: idleMs(), descheduledMs: descheduledMs(), delayMs: 0 };
   private lateAt = -Infinity;
   private pressureEndsAt = -Infinity;
-  private watchesBlocksUntil = -Infinity;
   private suspension: { endsAt: number; maxDelayMs: number } | undefined;
   /** Start-up blocks the loop, and no compartment is to blame before the first call. */
   private hasSeenCall = false;
@@ -73,6 +71,7 @@ export class LoopMonitor {
     this.maxDelay = staying.reduce((least, { maxDelay }) => Math.min(least, maxDelay), Infinity);
     if (staying.length > 0) return;
     clearTimeout(this.timer);
+    this.blocks.stop();
     this.setMeasuring(false);
     if (LoopMonitor.shared === this) LoopMonitor.shared = undefined;
   }
@@ -86,7 +85,7 @@ export class LoopMonitor {
     };
   }
 
-  /** Call it as calls start and end: one long turn of the loop can hold thousands of them, and no timer fires meanwhile. */
+  /** Call it as calls come, start and end: one long turn of the loop can hold thousands of them, and no timer fires meanwhile. */
   poll(time: number): void {
     if (time - this.lookedAt > CALM_TICK_MS) this.look(time);
     this.hasSeenCall = true;
@@ -94,6 +93,10 @@ export class LoopMonitor {
 
   /** Call it first thing for each HTTP request. Its time goes to the compartment that it reaches, if any. */
   beginRequest(response: EventEmitter): void {
+    // Hooks that start within this callback are not told of its end, so the trace would never be left.
+    const wasMeasuring = this.isMeasuring;
+    if (this.hasSeenCall) this.poll(now());
+    if (!wasMeasuring || !this.isMeasuring) return;
     // The trace outlives the request on its socket, and must not keep a parsed body alive.
     let isOpen = true;
     response.on('close', () => (isOpen = false));
@@ -102,6 +105,7 @@ export class LoopMonitor {
 
   /** Counts a call that asks to start, and gives its flow. */
   arrive(account: CpuAccount, call: Call): CpuFlow {
+    this.poll(recentNow());
     if (!this.isMeasuring) return account.anyFlow;
     this.accounts.add(account);
     account.arrivals++;
@@ -184,7 +188,7 @@ export class LoopMonitor {
     controller.update(sample, this.maxDelay, this.isMeasuring ? accounts : undefined);
     if (this.isMeasuring || this.suspension === undefined)
       recent.owned = accounts.reduce((sum, account) => sum + account.utilization, 0);
-    this.reportBlocks(sample);
+    this.blocks.endSample(sample, this.isMeasuring);
 
     const isLate = Math.max(delayMs, sample.acceptingMs) > this.maxDelay && this.hasSeenCall;
     if (controller.isPacing || (isLate && time - this.lateAt - sample.elapsedMs < PRESSURE_MS))
@@ -192,7 +196,7 @@ export class LoopMonitor {
     if (isLate) this.lateAt = time;
     this.updateSuspension(sample, accounts);
     const isNeeded = time < this.pressureEndsAt && (this.suspension === undefined || controller.isPacing);
-    this.setMeasuring((isNeeded || time < this.watchesBlocksUntil) && this.members.length > 0);
+    this.setMeasuring((isNeeded || time < this.blocks.watchesUntil) && this.members.length > 0);
   }
 
   private updateSuspension({ endedAt: time, delayMs }: LoopSample, accounts: CpuAccount[]): void {
@@ -203,19 +207,6 @@ export class LoopMonitor {
     } else if (suspension !== undefined && (time > suspension.endsAt || delayMs > suspension.maxDelayMs)) {
       this.suspension = undefined;
     }
-  }
-
-  private reportBlocks(sample: LoopSample): void {
-    const { owned, unownedMs } = this.blocks.collect(sample.descheduledMs);
-    if (owned.length > 0 || (unownedMs !== undefined && !this.isMeasuring))
-      this.watchesBlocksUntil = sample.endedAt + WATCH_AFTER_BLOCK_MS;
-    if (owned.length === 0 && unownedMs === undefined) return;
-    const { isMeasuring } = this;
-    // A logger is users' code, and this may be the middle of an admission.
-    queueMicrotask(() => {
-      for (const { account, ms } of owned) account.host.onBlocked(Math.round(ms));
-      if (unownedMs !== undefined) this.liveMembers[0]?.onUnownedBlock(Math.round(unownedMs), isMeasuring);
-    });
   }
 
   private setMeasuring(isMeasuring: boolean): void {

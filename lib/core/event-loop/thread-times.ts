@@ -1,5 +1,13 @@
 import { openSync, readSync } from 'node:fs';
-import { performance } from 'node:perf_hooks';
+import {
+  constants,
+  performance,
+  PerformanceObserver,
+  type NodeGCPerformanceDetail,
+  type PerformanceEntry,
+} from 'node:perf_hooks';
+
+const COLLECTIONS_KEPT = 8;
 
 /** Kept open, since it is read hundreds of times a second. Null where there is none. */
 let schedulerStats: number | null | undefined;
@@ -18,5 +26,32 @@ export function descheduledMs(): number {
   } catch {
     schedulerStats = null;
     return 0;
+  }
+}
+
+/** The latest pauses of this thread for collecting the whole heap. Each is known once immediates have run after it. */
+export class FullCollections {
+  private pauses: PerformanceEntry[] = [];
+  private readonly observer = new PerformanceObserver((list) => this.add(list.getEntries()));
+
+  constructor() {
+    this.observer.observe({ type: 'gc' });
+  }
+
+  msBetween(from: number, to: number): number {
+    this.add(this.observer.takeRecords());
+    return this.pauses
+      .filter(({ startTime }) => startTime >= from && startTime < to)
+      .reduce((sum, { duration }) => sum + duration, 0);
+  }
+
+  stop(): void {
+    this.observer.disconnect();
+  }
+
+  private add(entries: PerformanceEntry[]): void {
+    const isFull = (entry: PerformanceEntry & { detail?: NodeGCPerformanceDetail }): boolean =>
+      entry.detail?.kind === constants.NODE_PERFORMANCE_GC_MAJOR;
+    this.pauses = [...this.pauses, ...entries.filter(isFull)].slice(-COLLECTIONS_KEPT);
   }
 }

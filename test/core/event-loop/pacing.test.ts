@@ -16,6 +16,10 @@ import { loop, useSimulatedLoop, type Traffic } from './simulated-loop.js';
 vi.mock('../../../lib/core/event-loop/thread-times.js', () => ({
   idleMs: () => loop.idleMs,
   descheduledMs: () => loop.descheduledMs,
+  FullCollections: class {
+    msBetween = (from: number, to: number) => loop.collectedMs(from, to);
+    stop() {}
+  },
 }));
 vi.setConfig({ testTimeout: 60_000 });
 useSimulatedLoop();
@@ -136,6 +140,21 @@ describe.each([0, 250])('a flood, with maxWaitDuration %i', (wait) => {
     expect(steady.status().cpu!.paced).toBe(false);
   });
 });
+
+test.for([1, 2, 3, 4, 5, 6, 7, 8])(
+  'a flood that burns after its calls have ended never stalls the loop again, with seed %i',
+  async (seed) => {
+    loop.seed = seed * 7919;
+    const { heavy, cheap } = setUp({ heavy: {} }, 250);
+    loop.offer(600, 4500, () => heavy.execute(() => void setTimeout(() => loop.burn(5), 5)));
+    const light = loop.offer(100, 4500, () => cheap.execute(() => loop.burn(0.2)));
+    await loop.run(2500);
+    light.forget();
+    await loop.run(2000);
+    expect(light.served.length).toBeGreaterThan(150);
+    expect(Math.max(...light.served)).toBeLessThan(100);
+  },
+);
 
 describe('nothing is refused', () => {
   test.each([5, 15, 60])('for a lone compartment at half a core, in calls of %i ms', async (ms) => {
@@ -398,5 +417,42 @@ describe('a block of over 100 ms', () => {
   test('is nobody’s fault when the process had no CPU', async () => {
     const pause = () => (loop.burn(150), (loop.descheduledMs += 148));
     expect([await blocksAfter((heavy) => heavy.execute(pause)), log]).toEqual([[], []]);
+  });
+
+  test('is not the fault of the call that a full garbage collection interrupts', async () => {
+    const collect = () => (loop.burn(30), loop.collect(150));
+    expect(await blocksAfter((heavy) => heavy.execute(collect))).toEqual([]);
+    expect(log[0]).toMatch(/garbage collection.*180 ms/);
+    await loop.run(1500);
+    expect(loop.registries[0]!.get('heavy').node.context.loop!.isMeasuring).toBe(false);
+  });
+
+  test('is named when the call takes that long beside a collection', async () => {
+    const events = await blocksAfter((heavy) => heavy.execute(() => (loop.burn(120), loop.collect(150))));
+    expect(events).toEqual([{ type: 'event-loop-blocked', compartment: 'heavy', blockedMs: 270 }]);
+  });
+
+  test('is not a long turn of short refusals', async () => {
+    const refuseMany = (heavy: Compartment) => {
+      heavy.pause('1h');
+      for (let count = 0; count < 2000; count++) {
+        heavy.execute(() => {}).catch(() => {});
+        loop.burn(0.1);
+      }
+    };
+    await blocksAfter(refuseMany);
+    expect(log.join()).not.toMatch(/blocked/);
+  });
+
+  test('is not a long turn of short requests that no compartment guards', async () => {
+    const server = new EventEmitter();
+    await blocksAfter(() => {
+      watchServer(loop.registries[0]!, server);
+      for (let count = 0; count < 2000; count++) {
+        server.emit('request', {}, new EventEmitter());
+        loop.burn(0.1);
+      }
+    });
+    expect(log).toEqual([]);
   });
 });

@@ -34,11 +34,12 @@ class SimulatedLoop {
   time = 0;
   idleMs = 0;
   descheduledMs = 0;
+  seed = 1;
   registries: BulkheadRegistry[] = [];
   private timers = new Set<Task>();
   private input: Task[] = [];
   private immediates: (() => void)[] = [];
-  private seed = 1;
+  private collections: { at: number; ms: number }[] = [];
 
   install() {
     Object.assign(this, new SimulatedLoop());
@@ -66,6 +67,16 @@ class SimulatedLoop {
 
   burn(ms: number) {
     this.time += ms;
+  }
+
+  /** A full garbage collection. */
+  collect(ms: number) {
+    this.collections.push({ at: this.time, ms });
+    this.burn(ms);
+  }
+
+  collectedMs(from: number, to: number) {
+    return this.collections.filter(({ at }) => at >= from && at < to).reduce((sum, { ms }) => sum + ms, 0);
   }
 
   sleep(ms: number) {
@@ -141,7 +152,7 @@ class SimulatedLoop {
 
 export const loop = new SimulatedLoop();
 
-/** A test file must also replace thread-times.ts, with the loop's `idleMs` and `descheduledMs`. */
+/** A test file must also replace thread-times.ts, with the loop's `idleMs`, `descheduledMs` and `collectedMs`. */
 export function useSimulatedLoop() {
   beforeEach(() => loop.install());
   afterEach(async () => {
