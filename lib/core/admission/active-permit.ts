@@ -296,6 +296,7 @@ export class ActivePermit implements Permit, EnclosingCall {
     node.traffic.noteCompletion(heldMs, weight);
     node.slots.active -= weight;
     node.running.leave(bucket);
+    node.context.loop?.poll(time);
     node.context.observers.onHeld?.(node.name, heldMs);
   }
 

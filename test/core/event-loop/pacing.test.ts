@@ -432,6 +432,14 @@ describe('a block of over 100 ms', () => {
     expect(events).toEqual([{ type: 'event-loop-blocked', compartment: 'heavy', blockedMs: 270 }]);
   });
 
+  test('is not a long turn in which many short calls end', async () => {
+    const { heavy } = setUp({ heavy: {} });
+    for (let count = 0; count < 40; count++)
+      void heavy.execute(() => loop.sleep(10).then(() => loop.burn(5)));
+    await loop.run(500);
+    expect(log).toEqual([]);
+  });
+
   test('is not a long turn of short refusals', async () => {
     const refuseMany = (heavy: Compartment) => {
       heavy.pause('1h');
