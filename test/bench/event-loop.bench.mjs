@@ -1,4 +1,5 @@
 // Arguments choose scenarios, platforms, guards and waits, in any order: `event-loop sync await fastify eventLoop 0ms`.
+// One such as `25%` is the part of a core that `by-hand` lets the heavy routes have.
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { offerLoad } from './event-loop/load.mjs';
@@ -7,17 +8,20 @@ import { interleave, ratio, report, sample } from './harness.mjs';
 import { serverCpu } from './http/server-cpu.mjs';
 
 const PLATFORMS = ['express', 'fastify'];
-const GUARDS = ['none', 'slots', 'under-pressure', 'toobusy', 'eventLoop'];
+const GUARDS = ['none', 'slots', 'under-pressure', 'toobusy', 'by-hand', 'eventLoop'];
 const PARTS = [...Object.keys(SCENARIOS), 'calm', 'queue-order'];
 const MAX_P99_MS = 30;
 const MIN_CORE = 0.7;
 
 export async function run(args) {
   const waits = args.filter((arg) => /^\d+ms$/.test(arg));
-  const known = [...PARTS, ...PLATFORMS, ...GUARDS];
+  const share = args.find((arg) => /^\d+%$/.test(arg)) ?? '72%';
+  const known = [...PARTS, ...PLATFORMS, ...GUARDS, share];
   const unknown = args.find((arg) => !known.includes(arg) && !waits.includes(arg));
   if (unknown)
-    throw new Error(`"${unknown}" is neither a wait such as 0ms, nor one of: ${known.join(', ')}.`);
+    throw new Error(
+      `"${unknown}" is neither a wait such as 0ms, a part such as 25%, nor one of: ${known.join(', ')}.`,
+    );
   const chosen = (all) =>
     all.some((name) => args.includes(name)) ? all.filter((name) => args.includes(name)) : all;
 
@@ -29,12 +33,18 @@ export async function run(args) {
         for (const guard of chosen(GUARDS))
           for (const wait of waits.length > 0 ? waits : ['250ms'])
             if (guard !== 'under-pressure' || platform === 'fastify')
-              await overload(part, platform, guard, wait);
+              await overload(part, platform, guard, wait, share);
   }
 }
 
-async function overload(scenario, platform, guard, wait) {
-  const server = fork(new URL('event-loop/server.mjs', import.meta.url), [platform, guard, scenario, wait]);
+async function overload(scenario, platform, guard, wait, share) {
+  const server = fork(new URL('event-loop/server.mjs', import.meta.url), [
+    platform,
+    guard,
+    scenario,
+    wait,
+    share,
+  ]);
   try {
     const [port] = await once(server, 'message');
     const streams = await offerLoad(port, SCENARIOS[scenario].streams, () => server.send('start'));

@@ -13,7 +13,7 @@ import { HANDLERS, spin } from './work.mjs';
 const MAX_DELAY_MS = 20;
 const BODY_LIMIT = 2 ** 23;
 
-const [platform, guard, scenario, maxWaitDuration] = process.argv.slice(2);
+const [platform, guard, scenario, maxWaitDuration, part] = process.argv.slice(2);
 const { streams, options, busyTimerMs } = SCENARIOS[scenario];
 
 class Routes {}
@@ -43,8 +43,26 @@ if (guard === 'toobusy') {
   toobusy.interval(100);
   app.use((_request, response, next) => (toobusy() ? response.writeHead(503).end() : next()));
 }
+if (guard === 'by-hand') app.use(paceByHand());
 if (platform === 'express') app.useBodyParser('json', { limit: BODY_LIMIT });
 await app.listen(0, '127.0.0.1');
+
+/** Shows what the machine allows. It is told the heavy routes, their cost and their part, so it measures nothing. */
+function paceByHand() {
+  const floods = streams.filter(({ quiet }) => !quiet);
+  let nextAt = 0;
+  return ({ originalUrl, headers }, response, next) => {
+    const flood = floods.find(
+      ({ route, tenant }) => originalUrl === `/${route}` && headers.tenant === tenant,
+    );
+    if (flood === undefined) return next();
+    const time = performance.now();
+    if (time < nextAt) return void response.writeHead(503).end();
+    const gapMs = flood.ms / (parseInt(part) / 100);
+    nextAt = Math.max(nextAt, time - gapMs) + gapMs;
+    next();
+  };
+}
 
 process.on('message', () => busyTimerMs && setInterval(spin, 1, busyTimerMs));
 process.on('disconnect', () => process.exit());
