@@ -1,10 +1,10 @@
 import { execFile } from 'node:child_process';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
-import { Body, Controller, Get, Inject, Injectable, Post, Req, UseGuards } from '@nestjs/common';
+import { Body, Controller, Get, Inject, Injectable, Logger, Post, Req, UseGuards } from '@nestjs/common';
 import { Bulkhead, BulkheadRegistry } from 'nestjs-bulkhead';
 import { defer, of } from 'rxjs';
-import { describe, expect, it } from 'vitest';
+import { describe, expect, it, vi } from 'vitest';
 import { block, startMeasuring } from '../support/event-loop.js';
 import { eventually, PLATFORMS, startApp } from '../support/nest.js';
 
@@ -92,7 +92,7 @@ describe.each(PLATFORMS)('eventLoop on %s', (platform) => {
         }
         @Get('cheap') cheap() {}
       }
-      const { port, send, status } = await startApp({
+      const { port, send, status, logs } = await startApp({
         platform,
         options: { eventLoop: true, endpoints: { '*': {} } },
         controllers: [Routes],
@@ -113,6 +113,7 @@ describe.each(PLATFORMS)('eventLoop on %s', (platform) => {
       const flood = runNode('-e', script).finally(() => (isOver = true));
       while (!isOver) expect((await send('GET /cheap')).status).toBe(200);
       expect((await flood).stdout).toBe('503 1 event-loop-busy\n');
+      expect(logs.join()).toMatch(/'GET \/heavy' is saturated: it is paced for using \d+% of the event loop/);
       await eventually(() => expect(status('GET /heavy').cpu!.paced).toBe(false));
     },
   );
@@ -189,6 +190,26 @@ it('does not name a call for a real collection of a large heap, but does for a b
   expect(stdout).toContain("'heavy' blocked");
   expect(stdout).not.toContain("'light' blocked");
 }, 30_000);
+
+it("a user's fake timers run out, and their leaps are no blocks", async () => {
+  const warn = vi.spyOn(Logger.prototype, 'warn');
+  vi.useFakeTimers();
+  const registry = new BulkheadRegistry({ eventLoop: true, compartments: { slow: {} } });
+  try {
+    for (let count = 0; count < 5; count++) {
+      const result = registry
+        .get('slow')
+        .execute(() => new Promise((done) => setTimeout(done, 60_000, 'paid')));
+      await vi.runAllTimersAsync();
+      expect(await result).toBe('paid');
+    }
+    expect(warn.mock.calls.join()).not.toMatch(/\d{5} ms/);
+  } finally {
+    vi.useRealTimers();
+    warn.mockRestore();
+    await registry.close();
+  }
+});
 
 it('a process that is measuring still exits by itself', async () => {
   const script = `

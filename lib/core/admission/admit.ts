@@ -1,5 +1,6 @@
 // The way of a call: it takes every limit and starts, or it waits, or it is refused.
 import type { Block } from '../limits/limit.js';
+import { EVENT_LOOP_BUSY } from '../limits/pacer.js';
 import { isBacklog } from '../model/call.js';
 import type { BulkheadFullException } from '../model/exceptions.js';
 import type { Cancellation } from '../util/cancellation.js';
@@ -129,11 +130,13 @@ export function tryTake(node: CompartmentNode, call: NestedCall): ActivePermit |
 /** The rest of a call that cannot simply start: `attempt` is what `tryTake` gave. */
 export function waitOrRefuse<T>(
   node: CompartmentNode,
-  call: NestedCall,
+  given: NestedCall,
   attempt: ActivePermit | Block,
   start: Start<T>,
   releasesItself: boolean,
 ): NotTaken<T> {
+  const minWaitMs = attempt === EVENT_LOOP_BUSY ? (node.pacer?.minWaitMs(given) ?? 0) : 0;
+  const call = minWaitMs > 0 ? { ...given, minWaitMs } : given;
   // Asked first, so that a flood on a full queue does not build a waiter for each refusal.
   const refusal = attempt instanceof ActivePermit ? undefined : refusalOf(node, call, attempt);
   if (refusal === undefined) {

@@ -1,4 +1,4 @@
-import { now } from '../util/clock.js';
+import { real } from './thread-times.js';
 
 /**
  * Node accepts one connection in each turn of the loop. A flood of new connections, as from a proxy without
@@ -20,12 +20,12 @@ export class AcceptQueue {
   noteConnection(): void {
     this.hasAccepted = true;
     if (this.standingSince !== undefined) return;
-    this.standingSince = now();
-    setImmediate(this.endTurn);
+    this.standingSince = real.now();
+    real.setImmediate(this.endTurn);
   }
 
   private readonly endTurn = (): void => {
-    if (this.hasAccepted) setImmediate(this.endTurn);
+    if (this.hasAccepted) real.setImmediate(this.endTurn);
     else this.standingSince = undefined;
     this.hasAccepted = false;
   };

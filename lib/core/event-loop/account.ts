@@ -1,13 +1,16 @@
 import { isBacklog, type Call } from '../model/call.js';
 import { CallCost, CpuFlow } from '../model/cpu-flow.js';
 import type { CpuStatus } from '../model/status.js';
-import { now } from '../util/clock.js';
+import { real } from './thread-times.js';
 
 /** Past this, a new flow is not remembered, and so counts as quiet. */
 const MAX_FLOWS = 5000;
 const FORGOTTEN_BELOW_MS = 0.01;
 /** A call counts toward `msPerCall` when it ends, since its CPU may come last, or else at this age. */
 const COUNTED_AFTER_MS = 5000;
+/** One long call must not set the pace of short ones, so it counts as no more than this, or so many usual calls. */
+const OUTLIER_MS = 100;
+const OUTLIER_TIMES = 20;
 /** A tenth as fast as usage. */
 const REFUSAL_COST_FADING = 0.1;
 const ESTIMATE_OVER_MS = 1000;
@@ -25,7 +28,8 @@ export class Trace {
   flow: CpuFlow | undefined = undefined;
   ms = 0;
   startedAt = 0;
-  isCounted = false;
+  /** The most of its time that counts toward `msPerCall`. None does until the call itself is counted. */
+  maxCountedMs = 0;
   private hasEnded = false;
   private ownsUntil = -Infinity;
 
@@ -63,6 +67,8 @@ export interface AccountHost {
 export class CpuAccount {
   /** The fraction of the loop that its calls are paced to. Undefined while they are not. */
   pace: number | undefined;
+  /** Since its pacing began, more has come than a burst. */
+  isFlooded = false;
   /** The `pace` that it returns to once the loop has caught up. */
   part = 1;
   /** Recent fractions of the loop: in all, and for requests whose work has not started, most of them refused. */
@@ -118,7 +124,7 @@ export class CpuAccount {
     this.uncounted.push(trace);
   }
 
-  charge({ flow, isCounted }: Trace, ms: number): void {
+  charge({ flow, ms: totalMs, maxCountedMs }: Trace, ms: number): void {
     this.usedMs += ms;
     if (flow === undefined) {
       this.overheadMs += ms;
@@ -128,9 +134,10 @@ export class CpuAccount {
     this.totals.workMs += ms;
     flow.usedMs += ms;
     this.heaviestFlowMs = Math.max(this.heaviestFlowMs, flow.usedMs);
-    if (!isCounted) return;
-    flow.cost.ms += ms;
-    this.cost.ms += ms;
+    if (maxCountedMs === 0) return;
+    const countedMs = Math.min(totalMs, maxCountedMs) - Math.min(totalMs - ms, maxCountedMs);
+    flow.cost.ms += countedMs;
+    this.cost.ms += countedMs;
   }
 
   /** Updates the recent values, which cover `spanMs`, and keeps this fraction of the past. */
@@ -160,14 +167,14 @@ export class CpuAccount {
     this.flows.clear();
     this.cost.age(0);
     this.usedMs = this.overheadMs = this.msPerRefusal = this.heaviestFlowMs = this.anyFlow.usedMs = 0;
-    this.estimate = { at: now(), admitted: this.host.admitted() };
+    this.estimate = { at: real.now(), admitted: this.host.admitted() };
   }
 
   get status(): CpuStatus | undefined {
     const { msPerCall } = this.cost;
     if (msPerCall === undefined) return undefined;
     const { estimate } = this;
-    const time = now();
+    const time = real.now();
     if (estimate !== undefined && time - estimate.at >= ESTIMATE_OVER_MS) {
       const admitted = this.host.admitted();
       this.utilization = Math.min(1, ((admitted - estimate.admitted) * msPerCall) / (time - estimate.at));
@@ -182,10 +189,11 @@ export class CpuAccount {
 
   private count(trace: Trace, time: number): boolean {
     if (trace.isOpen() && time - trace.startedAt < COUNTED_AFTER_MS) return false;
-    trace.isCounted = true;
+    const usualMs = Math.max(this.cost.msPerCall ?? Infinity, trace.flow!.cost.msPerCall ?? 0);
+    trace.maxCountedMs = Math.max(OUTLIER_MS, usualMs * OUTLIER_TIMES);
     for (const { cost } of [this, trace.flow!]) {
       cost.calls++;
-      cost.ms += trace.ms;
+      cost.ms += Math.min(trace.ms, trace.maxCountedMs);
     }
     return true;
   }

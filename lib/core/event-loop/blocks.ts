@@ -1,11 +1,15 @@
 import type { CpuAccount, Trace } from './account.js';
 import type { LoopSample } from './controller.js';
-import { FullCollections } from './thread-times.js';
+import { FullCollections, real } from './thread-times.js';
 
 const BLOCK_MS = 100;
 /** A stretch in which the thread had its CPU for less than this was a pause of the process, and nobody's fault. */
 const MIN_OWN_MS = 15;
 const WATCH_MS = 61_000;
+/** A loop this busy, with this many callbacks, would lose throughput to the watch, which is then suspended. */
+const BUSY_UTILIZATION = 0.7;
+const MANY_CALLBACKS_PER_MS = 100;
+const SUSPENDED_MS = 3000;
 
 /** Why no compartment is named for a block. */
 export type UnownedCause = 'not-measured' | 'other-work' | 'garbage-collection';
@@ -17,13 +21,18 @@ interface Stall {
 
 /** Finds the times when the event loop stood still for long, and reports whose they were. */
 export class BlockFinder {
-  /** Until then the loop must be measured, so that the next block can be named. */
-  watchesUntil = -Infinity;
+  private watchesUntil = -Infinity;
+  private suspendedUntil = -Infinity;
   private longRuns: { trace: Trace; ms: number }[] = [];
   private longestGapMs = 0;
   private readonly collections = new FullCollections();
 
   constructor(private readonly onUnowned: (blockedMs: number, cause: UnownedCause) => void) {}
+
+  /** Whether the loop must be measured, so that the next block can be named. */
+  isWatching(time: number): boolean {
+    return time < this.watchesUntil && time >= this.suspendedUntil;
+  }
 
   noteRun(trace: Trace, ms: number): void {
     if (ms > BLOCK_MS) this.longRuns.push({ trace, ms });
@@ -34,7 +43,9 @@ export class BlockFinder {
     this.longestGapMs = Math.max(this.longestGapMs, ms);
   }
 
-  endSample(sample: LoopSample, wasMeasured: boolean): void {
+  endSample(sample: LoopSample, wasMeasured: boolean, callbacks: number): void {
+    if (sample.utilization > BUSY_UTILIZATION && callbacks > sample.elapsedMs * MANY_CALLBACKS_PER_MS)
+      this.suspendedUntil = sample.endedAt + SUSPENDED_MS;
     const isBlock = ({ ms }: Stall): boolean => ms > BLOCK_MS && ms - sample.descheduledMs > MIN_OWN_MS;
     const owned = this.longRuns
       .map(({ trace: { account }, ms }) => ({ account, ms }))
@@ -46,7 +57,7 @@ export class BlockFinder {
     // The next block may come before this one is reported.
     this.watchesUntil = Math.max(this.watchesUntil, sample.endedAt + 1);
     // Only then does Node tell of collections. A logger is also users' code, and this may be inside an admission.
-    setImmediate(() => stalls.forEach((stall) => this.report(stall, sample, wasMeasured)));
+    real.setImmediate(() => stalls.forEach((stall) => this.report(stall, sample, wasMeasured)));
   }
 
   stop(): void {

@@ -1,7 +1,6 @@
 import { createHook, executionAsyncResource } from 'node:async_hooks';
-import { now } from '../util/clock.js';
 import type { Trace } from './account.js';
-import { descheduledMs } from './thread-times.js';
+import { descheduledMs, real } from './thread-times.js';
 
 /** Only after a stretch this long is it worth asking whether the thread had its CPU throughout. */
 const LONG_STRETCH_MS = 0.5;
@@ -23,12 +22,14 @@ export class Meter {
   current: Trace | undefined;
   private since = 0;
   private descheduledMs = 0;
+  private callbacks = 0;
   private readonly outer: (Trace | undefined)[] = [];
   private readonly hook = createHook({
     init: (_id, _type, _trigger, resource: Resource) => {
       if (this.current !== undefined) resource[TRACE] = this.current;
     },
     before: () => {
+      this.callbacks++;
       this.outer.push(this.current);
       const resource: Resource = executionAsyncResource();
       this.switchTo(resource[TRACE]);
@@ -42,7 +43,7 @@ export class Meter {
 
   start(): void {
     this.isOn = true;
-    this.since = now();
+    this.since = real.now();
     this.descheduledMs = descheduledMs();
     this.hook.enable();
   }
@@ -70,10 +71,24 @@ export class Meter {
     this.switchTo(trace);
   }
 
+  /** Ends the running stretch, and begins another of the same trace. */
+  flush(): void {
+    const { current } = this;
+    this.switchTo(undefined);
+    this.switchTo(current);
+  }
+
+  /** How many callbacks and promise jobs it has followed since the last time. Its cost is in step with that. */
+  takeCallbacks(): number {
+    const { callbacks } = this;
+    this.callbacks = 0;
+    return callbacks;
+  }
+
   private switchTo(next: Trace | undefined): void {
     const { current } = this;
     if (next === current) return;
-    const time = now();
+    const time = real.now();
     const ms = time - this.since;
     const lostMs = ms > LONG_STRETCH_MS ? Math.min(ms, this.newlyDescheduledMs()) : 0;
     if (current !== undefined) this.onRun(current, ms, lostMs);

@@ -2,13 +2,12 @@ import type { EventEmitter } from 'node:events';
 import type { Call } from '../model/call.js';
 import type { CpuFlow } from '../model/cpu-flow.js';
 import type { EventLoopStatus } from '../model/status.js';
-import { now, recentNow } from '../util/clock.js';
 import { acceptQueue } from './accept-queue.js';
 import { Trace, type CpuAccount } from './account.js';
 import { BlockFinder, type UnownedCause } from './blocks.js';
 import { Controller, type LoopSample } from './controller.js';
 import { Meter } from './meter.js';
-import { descheduledMs, idleMs } from './thread-times.js';
+import { descheduledMs, idleMs, real } from './thread-times.js';
 
 const CALM_TICK_MS = 20;
 const MEASURING_TICK_MS = 4;
@@ -45,10 +44,10 @@ export class LoopMonitor {
   private readonly recent = { delayMs: 0, utilization: 0, owned: 0 };
   private timer: NodeJS.Timeout | undefined;
   private tickDueAt = 0;
-  private lookedAt = now();
+  private lookedAt = real.now();
   private idleAtLookMs = idleMs();
   private chargedSinceLookMs = 0;
-  private sample = { startedAt: now(), idleMs: idleMs(), descheduledMs: descheduledMs(), delayMs: 0 };
+  private sample = { startedAt: real.now(), idleMs: idleMs(), descheduledMs: descheduledMs(), delayMs: 0 };
   private lateAt = -Infinity;
   private pressureEndsAt = -Infinity;
   private suspension: { endsAt: number; maxDelayMs: number } | undefined;
@@ -70,7 +69,7 @@ export class LoopMonitor {
     this.members = staying.map((other) => new WeakRef(other));
     this.maxDelay = staying.reduce((least, { maxDelay }) => Math.min(least, maxDelay), Infinity);
     if (staying.length > 0) return;
-    clearTimeout(this.timer);
+    real.clearTimeout(this.timer);
     this.blocks.stop();
     this.setMeasuring(false);
     if (LoopMonitor.shared === this) LoopMonitor.shared = undefined;
@@ -87,7 +86,7 @@ export class LoopMonitor {
 
   /** Call it as calls come, start and end: one long turn of the loop can hold thousands of them, and no timer fires meanwhile. */
   poll(time: number): void {
-    if (time - this.lookedAt > CALM_TICK_MS) this.look(time);
+    if (time - this.lookedAt > CALM_TICK_MS) this.look();
     this.hasSeenCall = true;
   }
 
@@ -95,7 +94,7 @@ export class LoopMonitor {
   beginRequest(response: EventEmitter): void {
     // Hooks that start within this callback are not told of its end, so the trace would never be left.
     const wasMeasuring = this.isMeasuring;
-    if (this.hasSeenCall) this.poll(now());
+    if (this.hasSeenCall) this.poll(real.now());
     if (!wasMeasuring || !this.isMeasuring) return;
     // The trace outlives the request on its socket, and must not keep a parsed body alive.
     let isOpen = true;
@@ -105,7 +104,7 @@ export class LoopMonitor {
 
   /** Counts a call that asks to start, and gives its flow. */
   arrive(account: CpuAccount, call: Call): CpuFlow {
-    this.poll(recentNow());
+    this.poll(real.now());
     if (!this.isMeasuring) return account.anyFlow;
     this.accounts.add(account);
     account.arrivals++;
@@ -121,7 +120,7 @@ export class LoopMonitor {
     const trace = request?.account === account ? request : new Trace(isOpen, false);
     trace.account = account;
     this.accounts.add(account);
-    account.start(trace, call.cpuFlow ?? account.anyFlow, now());
+    account.start(trace, call.cpuFlow ?? account.anyFlow, real.now());
     return trace;
   }
 
@@ -145,18 +144,21 @@ export class LoopMonitor {
 
   private schedule(): void {
     const ms = this.isMeasuring ? MEASURING_TICK_MS : CALM_TICK_MS;
-    this.tickDueAt = now() + ms;
-    this.timer = setTimeout(this.tick, ms).unref();
+    this.tickDueAt = real.now() + ms;
+    this.timer = real.setTimeout(this.tick, ms).unref();
   }
 
   private readonly tick = (): void => {
-    this.look(now());
+    this.look();
     if (this.members.some((member) => member.deref() === undefined)) this.leave(undefined);
     if (this.members.length > 0) this.schedule();
   };
 
-  private look(time: number): void {
+  private look(): void {
     const { sample } = this;
+    // Inside a call, its time so far would look like nobody's.
+    this.meter.flush();
+    const time = real.now();
     const idle = idleMs();
     const busyMs = time - this.lookedAt - (idle - this.idleAtLookMs);
     if (this.hasSeenCall) this.blocks.noteGap(busyMs - this.chargedSinceLookMs);
@@ -188,7 +190,7 @@ export class LoopMonitor {
     controller.update(sample, this.maxDelay, this.isMeasuring ? accounts : undefined);
     if (this.isMeasuring || this.suspension === undefined)
       recent.owned = accounts.reduce((sum, account) => sum + account.utilization, 0);
-    this.blocks.endSample(sample, this.isMeasuring);
+    this.blocks.endSample(sample, this.isMeasuring, this.meter.takeCallbacks());
 
     const isLate = Math.max(delayMs, sample.acceptingMs) > this.maxDelay && this.hasSeenCall;
     if (controller.isPacing || (isLate && time - this.lateAt - sample.elapsedMs < PRESSURE_MS))
@@ -196,7 +198,7 @@ export class LoopMonitor {
     if (isLate) this.lateAt = time;
     this.updateSuspension(sample, accounts);
     const isNeeded = time < this.pressureEndsAt && (this.suspension === undefined || controller.isPacing);
-    this.setMeasuring((isNeeded || time < this.blocks.watchesUntil) && this.members.length > 0);
+    this.setMeasuring((isNeeded || this.blocks.isWatching(time)) && this.members.length > 0);
   }
 
   private updateSuspension({ endedAt: time, delayMs }: LoopSample, accounts: CpuAccount[]): void {

@@ -6,12 +6,16 @@ import {
   type NodeGCPerformanceDetail,
   type PerformanceEntry,
 } from 'node:perf_hooks';
+import { clearTimeout, setImmediate, setTimeout } from 'node:timers';
 
 const COLLECTIONS_KEPT = 8;
 
 /** Kept open, since it is read hundreds of times a second. Null where there is none. */
 let schedulerStats: number | null | undefined;
 const line = Buffer.alloc(64);
+
+/** Taken now, since a test's fake timers would never run out, and its fake clock would show blocks. */
+export const real = { now: performance.now.bind(performance), setTimeout, clearTimeout, setImmediate };
 
 /** Milliseconds that the event loop has spent waiting for something to do. */
 export const idleMs = (): number => performance.nodeTiming.idleTime;

@@ -36,6 +36,8 @@ export interface Call {
   readonly keepsOrder: boolean;
   /** Set as it arrives, with `eventLoop`. */
   readonly cpuFlow: CpuFlow | undefined;
+  /** It may wait this long whatever `maxWaitDuration` is, since without `eventLoop` it would have run. */
+  readonly minWaitMs: number;
 }
 
 /** Events, jobs and fields wait in a backlog apart from other calls, so that they cannot crowd those out. */

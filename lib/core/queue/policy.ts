@@ -44,6 +44,6 @@ export function policyFor(
       queueOrder === 'fifo'
         ? (waiters) => waiters.first!
         : (waiters) => newestIfStanding(waiters, queue.lastEmptyAt),
-    maxWaitMs: () => maxWaitDuration,
+    maxWaitMs: ({ minWaitMs }) => Math.max(maxWaitDuration, minWaitMs),
   };
 }

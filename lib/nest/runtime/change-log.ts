@@ -63,10 +63,11 @@ export class ChangeLog {
       running.quietChecks = 0;
       return;
     }
-    const { active, limit, queued } = this.registry.get(name).status();
-    this.logger.warn(
-      `Compartment '${name}' is saturated: ${active} of ${limit} slots in use, ${queued} waiting.`,
-    );
+    const { active, limit, queued, cpu } = this.registry.get(name).status();
+    const cause = cpu?.paced
+      ? `it is paced for using ${Math.round(cpu.utilization * 100)}% of the event loop`
+      : `${active} of ${limit} slots in use`;
+    this.logger.warn(`Compartment '${name}' is saturated: ${cause}, ${queued} waiting.`);
     const timer = setInterval(() => this.check(name), CHECK_EVERY_MS).unref();
     this.episodes.set(name, { startedAt: performance.now(), quietChecks: 0, timer });
   }
