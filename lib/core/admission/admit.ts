@@ -1,6 +1,6 @@
 // The way of a call: it takes every limit and starts, or it waits, or it is refused.
+import { burstWaitMs } from '../event-loop/bursts.js';
 import type { Block } from '../limits/limit.js';
-import { EVENT_LOOP_BUSY } from '../limits/pacer.js';
 import { isBacklog } from '../model/call.js';
 import type { BulkheadFullException } from '../model/exceptions.js';
 import type { Cancellation } from '../util/cancellation.js';
@@ -135,7 +135,10 @@ export function waitOrRefuse<T>(
   start: Start<T>,
   releasesItself: boolean,
 ): NotTaken<T> {
-  const minWaitMs = attempt === EVENT_LOOP_BUSY ? (node.pacer?.minWaitMs(given) ?? 0) : 0;
+  const minWaitMs =
+    node.cpu === undefined || attempt instanceof ActivePermit
+      ? 0
+      : burstWaitMs(node.cpu, given, attempt.reason);
   const call = minWaitMs > 0 ? { ...given, minWaitMs } : given;
   // Asked first, so that a flood on a full queue does not build a waiter for each refusal.
   const refusal = attempt instanceof ActivePermit ? undefined : refusalOf(node, call, attempt);

@@ -1,6 +1,6 @@
 // Refusing a request before its body is read, and so before guards or `classify` have run.
 import type { Block } from '../limits/limit.js';
-import { EVENT_LOOP_BUSY } from '../limits/pacer.js';
+import { EVENT_LOOP_BUSY, Pacer } from '../limits/pacer.js';
 import { CRITICAL } from '../model/call.js';
 import {
   rejectionWithoutStack,
@@ -16,11 +16,12 @@ const REQUEST: NestedCall = { ...PLAIN_CALL, isRequest: true };
 const BEST_REQUEST: NestedCall = { ...REQUEST, priorityIndex: CRITICAL, cost: 0 };
 
 export function refusalOfPlainRequest(node: CompartmentNode): Block | undefined {
-  const { queue, pacer } = node;
+  const { queue, limits } = node;
   if (queue.isWaitedFor) queue.catchUp();
   // With no flow, pacing lets it through here, and is asked below.
   const block = node.blockOf(REQUEST);
   const refusal = block && queue.waiters.refusalOf(REQUEST, block);
+  const pacer = limits.own.find((limit) => limit instanceof Pacer);
   if (refusal !== undefined || pacer === undefined) return refusal;
   const waitMs = node.settings.maxQueuedCalls > 0 ? queue.policy.maxWaitMs(REQUEST) : 0;
   return pacer.expectsInTime(REQUEST, queue.waiters.bounded, waitMs) ? undefined : EVENT_LOOP_BUSY;

@@ -92,10 +92,6 @@ export class CompartmentNode {
     this.queue = new CompartmentQueue(this.limits, this.saturation, scheduler);
   }
 
-  get pacer(): Pacer | undefined {
-    return this.limits.own.find((limit) => limit instanceof Pacer);
-  }
-
   /** Taking or freeing a slot now is only a matter of counting. */
   get canUseFastPath(): boolean {
     return this.isPlain && this.queue.waiting === 0 && this.context.allowsFastPath;

@@ -43,7 +43,7 @@ export class ShadowMode implements Shadow {
     const lowestShared = origin.lineage.find(({ limits }) => limits.depth < real.sharedLevels);
     const sharedLevels = (lowestShared?.shadow?.node.limits.depth ?? -1) + 1;
     if (sharedLevels > node.limits.depth) return undefined;
-    const { partition, plan, priorityIndex, weight, cost, cpuFlow } = real;
+    const { partition, plan, priorityIndex, weight, cost, cpuFlow, isRequest } = real;
     // The copy may still wait when the real call has ended.
     const deadline = real.deadline?.copy();
     const call = {
@@ -56,6 +56,7 @@ export class ShadowMode implements Shadow {
       deadline,
       sharedLevels,
       cpuFlow,
+      isRequest,
     };
     notePlan(node, call);
     const copy = new CopiedCall();

@@ -53,7 +53,9 @@ export class Shutdown {
   refuseRequests(): void {
     const { context } = this.tree;
     if (context.phase === 'open') context.enter('draining');
-    for (const node of this.nodes) node.refuseWaiters(CLOSED, ({ isRequest }) => isRequest);
+    // A burst that only pacing holds back would be running without it.
+    for (const node of this.nodes)
+      node.refuseWaiters(CLOSED, (call) => call.isRequest && call.minWaitMs === 0);
   }
 
   /**

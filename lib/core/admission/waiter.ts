@@ -2,8 +2,9 @@ import { AsyncResource } from 'node:async_hooks';
 import { either, type Cancellation } from '../util/cancellation.js';
 import { TOO_LARGE } from '../limits/compartment-limits.js';
 import type { Block } from '../limits/limit.js';
+import { EVENT_LOOP_BUSY } from '../limits/pacer.js';
 import { FULL, PARENT_FULL } from '../limits/slots.js';
-import { isBacklog } from '../model/call.js';
+import { isBacklog, type Waiting } from '../model/call.js';
 import type { TenantQueue } from '../queue/fair-queue.js';
 import { now } from '../util/clock.js';
 import { rejecting } from '../util/promises.js';
@@ -106,11 +107,10 @@ export class Waiter extends AsyncResource implements QueuedCall, InnerWaiter {
     node.context.scheduler.run(() => {
       const isAsking = !this.tenantQueue && !keptOutBy.has(this);
       if (isAsking) return this.awaitLastAnswer();
-      const waiting = this.tenantQueue && this.call.group?.waitingIn(node);
-      if (waiting !== 'field') return this.refuse(undefined, time);
-      // Another field of its request has had a slot meanwhile.
+      const waiting = this.tenantQueue && this.waitingPastDeadline;
+      if (waiting === undefined) return this.refuse(undefined, time);
       node.queue.remove(this);
-      this.call = { ...this.call, waiting, isInner: this.call.holders.length > 0 };
+      this.call = { ...this.call, waiting, isInner: waiting === 'field' && this.call.holders.length > 0 };
       this.enqueue(false);
     });
   }
@@ -139,6 +139,16 @@ export class Waiter extends AsyncResource implements QueuedCall, InnerWaiter {
     this.fail(node.rejection(call, block, waitedMs), () =>
       node.counters.rejected(call, block.reason, waitedMs),
     );
+  }
+
+  /** How it goes on waiting when its time is up, if it does. */
+  private get waitingPastDeadline(): Waiting | undefined {
+    const { node, call } = this;
+    // Another field of its request has had a slot meanwhile.
+    if (call.group?.waitingIn(node) === 'field') return 'field';
+    // A job's worker, which only pacing has held for longer than was expected.
+    const isWorker = call.minWaitMs > 0 && !call.isRequest && !node.cpu!.isFlooded;
+    return isWorker && this.block === EVENT_LOOP_BUSY ? 'item' : undefined;
   }
 
   private get cancellation(): Cancellation | undefined {

@@ -26,6 +26,8 @@ export class Trace {
   account: CpuAccount | undefined = undefined;
   /** Undefined until its work starts. */
   flow: CpuFlow | undefined = undefined;
+  /** Those of the calls that it runs inside, and of the decorators above its own. */
+  outerAccounts: readonly CpuAccount[] = [];
   ms = 0;
   startedAt = 0;
   /** The most of its time that counts toward `msPerCall`. None does until the call itself is counted. */
@@ -41,6 +43,14 @@ export class Trace {
   charge(ms: number): void {
     this.ms += ms;
     this.account?.charge(this, ms);
+  }
+
+  /** The `outerAccounts` of a call that is made inside it. */
+  get accounts(): readonly CpuAccount[] {
+    const { account, outerAccounts } = this;
+    return account === undefined || outerAccounts.includes(account)
+      ? outerAccounts
+      : [...outerAccounts, account];
   }
 
   /** Whether it ended so long ago that what it left behind is no longer its own. */
@@ -67,8 +77,13 @@ export interface AccountHost {
 export class CpuAccount {
   /** The fraction of the loop that its calls are paced to. Undefined while they are not. */
   pace: number | undefined;
-  /** Since its pacing began, more has come than a burst. */
-  isFlooded = false;
+  /** When its latest pacing began, and when more than a burst was last held back. */
+  pacedAt = 0;
+  floodedAt = -Infinity;
+  /** Its waiters that have a deadline. */
+  waiters = 0;
+  /** The paced compartment that its calls last went on to. */
+  pacedCallee: CpuAccount | undefined;
   /** The `pace` that it returns to once the loop has caught up. */
   part = 1;
   /** Recent fractions of the loop: in all, and for requests whose work has not started, most of them refused. */
@@ -100,9 +115,13 @@ export class CpuAccount {
 
   constructor(readonly host: AccountHost) {}
 
-  /** Events have flows of their own, so that a backlog cannot crowd out requests. */
+  get isFlooded(): boolean {
+    return this.floodedAt >= this.pacedAt;
+  }
+
+  /** Requests, events and other calls have flows of their own, so that a backlog or a job cannot crowd out requests. */
   flowOf(call: Call, caller: CpuAccount | undefined): CpuFlow {
-    const source = (caller?.id ?? 0) * 2 + Number(isBacklog(call));
+    const source = (caller?.id ?? 0) * 3 + (isBacklog(call) ? 2 : Number(call.isRequest));
     const key = call.partition === undefined ? source : `${source} ${call.partition}`;
     return this.flows.get(key) ?? new CpuFlow(this, key);
   }
@@ -110,6 +129,7 @@ export class CpuAccount {
   /** Takes over a request's time so far, which went into its body, guards and pipes. */
   adopt(trace: Trace): void {
     trace.account?.charge(trace, -trace.ms);
+    trace.outerAccounts = trace.accounts;
     trace.account = this;
     this.charge(trace, trace.ms);
   }
@@ -162,7 +182,7 @@ export class CpuAccount {
 
   /** Measuring has ended. */
   reset(): void {
-    this.pace = undefined;
+    this.pace = this.pacedCallee = undefined;
     this.uncounted = [];
     this.flows.clear();
     this.cost.age(0);

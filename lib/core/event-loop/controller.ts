@@ -92,7 +92,7 @@ export class Controller {
     for (const [account, review] of this.paced) this.review(account, review, endedAt);
     this.adjustCapacity(lateMs, utilization, maxDelay);
     for (const account of this.findHeavy(accounts, delayMs)) {
-      account.isFlooded = false;
+      account.pacedAt = endedAt;
       this.beginReview(account, endedAt);
       // The others now catch up, which must not look like a flood of theirs.
       this.overload.ms = -CATCH_UP_MS;

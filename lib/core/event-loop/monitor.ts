@@ -109,6 +109,9 @@ export class LoopMonitor {
     this.accounts.add(account);
     account.arrivals++;
     account.servesRequests = call.isRequest;
+    if (account.pace !== undefined)
+      for (const outer of this.meter.current?.accounts ?? [])
+        if (outer !== account) outer.pacedCallee = account;
     const request = this.requestOf(call);
     if (request !== undefined) account.adopt(request);
     return account.flowOf(call, call.isRequest ? undefined : this.meter.current?.account);
@@ -118,6 +121,7 @@ export class LoopMonitor {
   begin(account: CpuAccount, call: Call, isOpen: () => boolean): Trace {
     const request = this.requestOf(call);
     const trace = request?.account === account ? request : new Trace(isOpen, false);
+    if (trace !== request) trace.outerAccounts = this.meter.current?.accounts ?? [];
     trace.account = account;
     this.accounts.add(account);
     account.start(trace, call.cpuFlow ?? account.anyFlow, real.now());

@@ -24,8 +24,6 @@ const CATCH_UP_PART = 0.5;
 /** While connections queue, the loop turns up to this many more times between calls: Node accepts one in each turn. */
 const ACCEPTING_TURNS = 16;
 const FLOOD_MS = 500;
-/** More held work than this, or a queue that has stood for longer, is a flood and no burst. */
-const BURST_MS = 2000;
 /** The lightest of this many tenants is woken, so that a wake takes constant time. */
 const TENANTS_COMPARED = 32;
 
@@ -50,7 +48,6 @@ export class Pacer implements Limit {
   private readonly held = new Map<string | undefined, CpuFlow>();
   private readonly timer = new Timer(() => this.catchUp());
   private readonly unread = { nextAt: -Infinity, refusedAt: -Infinity, passes: 0 };
-  private readonly queue = { waiters: 0, lastEmptyAt: 0 };
   private isWaking = false;
 
   constructor(
@@ -98,21 +95,6 @@ export class Pacer implements Limit {
   }
 
   /**
-   * How long a held call may wait at least. With no pacing, a burst would wait in the event loop and be served whole,
-   * and so would a job whose workers fit the slots. Only a flood is left to `maxWaitDuration`, until its pacing ends.
-   */
-  minWaitMs({ cpuFlow, waiting, isRequest }: Call): number {
-    const { account } = this;
-    if (account.isFlooded || waiting !== 'bounded' || !this.paces(cpuFlow)) return 0;
-    const { waiters, lastEmptyAt } = this.queue;
-    const gapMs = account.cost.msPerCall! / account.part;
-    const isBurst = waiters === 0 || Math.max(waiters * gapMs, now() - lastEmptyAt) < BURST_MS;
-    account.isFlooded = !isBurst && (isRequest || waiters >= this.settings.maxConcurrentCalls);
-    // With room to spare, since the pace may drop meanwhile.
-    return account.isFlooded ? 0 : BURST_MS + 2 * (waiters + 1) * gapMs;
-  }
-
-  /**
    * Whether a request whose body is unread can expect to start in time. Those that pass are not waiters until they have
    * been parsed, which is often their whole cost, so they are counted here at the same pace.
    */
@@ -128,7 +110,7 @@ export class Pacer implements Limit {
     const mayWait = maxWaitMs > 0 && time - unread.refusedAt >= FLOOD_MS;
     if (mayWait ? Math.max(waitMs, unread.nextAt - time) > maxWaitMs : waitMs > 0) {
       unread.refusedAt = time;
-      this.account.isFlooded = true;
+      this.account.floodedAt = time;
       return false;
     }
     if (mayWait) {
@@ -143,8 +125,8 @@ export class Pacer implements Limit {
 
   countWaiter({ cpuFlow, waiting }: Call, change: 1 | -1): void {
     if (waiting !== 'bounded' || cpuFlow?.account !== this.account) return;
-    if (this.queue.waiters === 0) this.queue.lastEmptyAt = now();
-    this.queue.waiters += change;
+    if (cpuFlow.waiters === 0) cpuFlow.lastEmptyAt = now();
+    this.account.waiters += change;
     cpuFlow.waiters += change;
   }
 

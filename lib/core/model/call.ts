@@ -11,7 +11,7 @@ export const LOW = 2;
 /**
  * How a call waits when there is no room.
  * - `bounded`: as `maxWaitDuration` and `maxQueuedCalls` allow.
- * - `item`: with no deadline. It is the one item that `map` has pulled from its source.
+ * - `item`: with no deadline. It is the one item that `map` has pulled from its source, or a paced worker's.
  * - `field`: with no deadline, in the backlog. It is one of many calls of a request that has had a slot already.
  * - `job`: in the backlog, for as long as it takes, an open circuit included. It has no caller to tell.
  */

@@ -19,6 +19,8 @@ export class CpuFlow {
   usedMs = 0;
   /** Its waiters that have a deadline. */
   waiters = 0;
+  lastEmptyAt = 0;
+  floodedAt = -Infinity;
   readonly cost = new CallCost();
 
   constructor(

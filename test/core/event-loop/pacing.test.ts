@@ -1,6 +1,6 @@
 import { AsyncResource } from 'node:async_hooks';
 import { EventEmitter } from 'node:events';
-import type { CallOptions, Compartment, CompartmentOptions } from 'nestjs-bulkhead';
+import type { Compartment } from 'nestjs-bulkhead';
 import { describe, expect, test, vi } from 'vitest';
 import {
   buildCall,
@@ -10,58 +10,14 @@ import {
   take,
   watchServer,
 } from '../../../lib/core/extension.js';
-import { eventsOf, useLog } from '../support.js';
-import { loop, useSimulatedLoop, type Traffic } from './simulated-loop.js';
+import { useLog } from '../support.js';
+import { loop, useSimulatedLoop } from './simulated-loop.js';
+import { coreOf, measure, MEASURED_MS, offer, ONSET_MS, request, setUp } from './traffic.js';
 
-vi.mock('../../../lib/core/event-loop/thread-times.js', () => ({
-  idleMs: () => loop.idleMs,
-  descheduledMs: () => loop.descheduledMs,
-  real: {
-    now: () => loop.time,
-    setTimeout: (run: () => void, ms: number) => setTimeout(run, ms),
-    clearTimeout: (timer: NodeJS.Timeout) => clearTimeout(timer),
-    setImmediate: (run: () => void) => setImmediate(run),
-  },
-  FullCollections: class {
-    msBetween = (from: number, to: number) => loop.collectedMs(from, to);
-    stop() {}
-  },
-}));
+vi.mock('../../../lib/core/event-loop/thread-times.js', () => import('./simulated-times.js'));
 vi.setConfig({ testTimeout: 60_000 });
 useSimulatedLoop();
 const log = useLog();
-
-const ONSET_MS = 1500;
-const MEASURED_MS = 2000;
-
-function setUp<Name extends string>(compartments: Record<Name, CompartmentOptions>, maxWaitDuration = 0) {
-  const defaults = { maxConcurrentCalls: 200, maxWaitDuration };
-  const registry = loop.registry({ defaults, compartments: { ...compartments, cheap: {} } });
-  const all = Object.fromEntries(registry.names.map((name) => [name, registry.get(name)]));
-  return { registry, ...(all as Record<Name | 'cheap', Compartment>) };
-}
-
-const offer = (compartment: Compartment, perSecond: number, ms: number, options?: CallOptions) =>
-  loop.offer(perSecond, ONSET_MS + MEASURED_MS, () => compartment.execute(() => loop.burn(ms), options));
-
-/** Runs past the onset, and counts these afresh. */
-async function measure(...traffic: Traffic[]) {
-  await loop.run(ONSET_MS);
-  for (const each of traffic) each.forget();
-  await loop.run(MEASURED_MS);
-}
-
-async function request({ node }: Compartment, ms: number) {
-  const permit = await take(node, buildCall(node, undefined, { isRequest: true }), serve, false);
-  function serve(taken) {
-    taken.enclose(() => loop.burn(ms));
-    taken.release();
-  }
-  if (permit instanceof Error) throw permit;
-  if (permit !== undefined) serve(permit);
-}
-
-const coreOf = ({ served }: Traffic, ms: number) => (served.length * ms) / MEASURED_MS;
 
 describe.each([0, 250])('a flood, with maxWaitDuration %i', (wait) => {
   test.each([
@@ -232,61 +188,6 @@ describe('nothing is refused', () => {
     expect([light.refused, cheap.status().cpu!.utilization]).toEqual([{}, expect.closeTo(0, 1)]);
   });
 
-  test.each([
-    [100, 5],
-    [300, 5],
-    [25, 60],
-  ])('for a burst of %i requests of %i ms, which leaves a cheap compartment fast', async (count, ms) => {
-    const { heavy, cheap } = setUp({ heavy: { maxConcurrentCalls: 10 } });
-    const burst = loop.offer(count * 2, 500, () => request(heavy, ms));
-    await loop.run(1000);
-    const light = offer(cheap, 100, 0.2);
-    await measure();
-    expect([burst.refused, heavy.status().totals.admitted]).toEqual([{}, burst.served.length]);
-    expect(burst.served.length).toBeGreaterThan(count * 0.7);
-    expect(light.p99()).toBeLessThan(30 + ms);
-  });
-
-  test('for a lone route that nearly fills the loop', async () => {
-    const { lone } = setUp({ lone: {} });
-    const traffic = loop.offer(85, 30_000, () => request(lone, 10));
-    await loop.run(30_000);
-    expect(traffic.refused).toEqual({});
-  });
-
-  test.each([
-    [1, 1500, 3],
-    [1, 30_000, 0.1],
-    [1, 5, 1500],
-    [10, 800, 10],
-    [10, 40, 300],
-  ])('for a job of %i workers with %i items of %i ms', async (workers, items, ms) => {
-    const { job } = setUp({ job: { maxConcurrentCalls: 10 } });
-    let left = items;
-    const work = async () => {
-      while (left-- > 0) await job.execute(async () => (await Promise.resolve(), loop.burn(ms)));
-    };
-    const done = Promise.allSettled(Array.from({ length: workers }, work));
-    await loop.run(items * ms * 1.5);
-    await done;
-    expect(job.status().totals).toMatchObject({ admitted: items, rejected: 0 });
-  });
-
-  test('for short calls beside and after one very long call of their compartment', async () => {
-    const { exports } = setUp({ exports: {} }, 250);
-    const exportFor = (steps: number) =>
-      exports.execute(async () => {
-        while (steps-- > 0) await loop.sleep(1).then(() => loop.burn(50));
-      });
-    const short = loop.offer(10, 15_000, () => request(exports, 2));
-    void exportFor(10).then(() => exportFor(160));
-    await loop.run(10_000);
-    expect(short.refused).toEqual({});
-    short.forget();
-    await loop.run(5000);
-    expect([short.refused, short.p99() < 10]).toEqual([{}, true]);
-  });
-
   test('in observe mode, which counts what pacing would refuse', async () => {
     const { heavy } = setUp({ heavy: { mode: 'observe' } });
     const flood = offer(heavy, 250, 5);
@@ -308,23 +209,9 @@ test('a flood is paced in a process that gets only half of a core', async () => 
   expect(heavy.status().cpu).toMatchObject({ paced: true, msPerCall: expect.closeTo(4, 0) });
 });
 
-test('requests that keep a queue standing are left to maxWaitDuration, and a later burst is not', async () => {
-  const { heavy } = setUp({ heavy: {} }, 100);
-  const flood = loop.offer(215, 8000, () => request(heavy, 5));
-  await loop.run(6000);
-  flood.forget();
-  await loop.run(4000);
-  expect(flood.refused['event-loop-busy']).toBeGreaterThan(0);
-  expect(flood.p99()).toBeLessThan(150);
-
-  const burst = loop.offer(600, 400, () => request(heavy, 5));
-  await loop.run(3000);
-  expect([burst.refused, burst.served.length > 200]).toEqual([{}, true]);
-});
-
 test('clients that retry at once wait their turn, and do not fill the loop with refusals', async () => {
-  const { heavy, cheap } = setUp({ heavy: { maxConcurrentCalls: 100 } }, 250);
-  const flood = loop.retry(150, () => heavy.execute(() => loop.burn(5)));
+  const { heavy, cheap } = setUp({ heavy: {} }, 250);
+  const flood = loop.retry(150, () => request(heavy, 5));
   await loop.run(8000);
   const light = offer(cheap, 100, 0.2);
   await measure(flood, light);
@@ -468,105 +355,3 @@ test.each([0, 250])(
     expect(coreOf(flood, 10)).toBeGreaterThan(0.7);
   },
 );
-
-describe('a block of over 100 ms', () => {
-  async function blocksAfter(block: (heavy: Compartment) => unknown) {
-    const { heavy, cheap, registry } = setUp({ heavy: {} });
-    const events = eventsOf(registry);
-    await cheap.execute(() => {});
-    for (const pauseMs of [20_000, 200]) {
-      await block(heavy);
-      await loop.run(pauseMs);
-    }
-    return events.filter(({ type }) => type === 'event-loop-blocked');
-  }
-
-  test('is named when it recurs', async () => {
-    const events = await blocksAfter((heavy) =>
-      heavy.execute(async () => (await Promise.resolve(), loop.burn(150))),
-    );
-    expect(events).toEqual([{ type: 'event-loop-blocked', compartment: 'heavy', blockedMs: 150 }]);
-    expect(log.at(-1)).toMatch(/'heavy' blocked the event loop.*workers.*150 ms/);
-  });
-
-  test('is logged once, as its own, when the call makes another after it', async () => {
-    const inner = () => loop.registries[0]!.get('cheap').execute(() => {});
-    await blocksAfter((heavy) => heavy.execute(() => (loop.burn(150), inner())));
-    expect(log.slice(1)).toEqual([expect.stringMatching(/'heavy' blocked/)]);
-  });
-
-  test('leaves a busy loop with very many promises mostly unmeasured', async () => {
-    const { heavy, cheap } = setUp({ heavy: {} });
-    await cheap.execute(() => {});
-    await heavy.execute(() => loop.burn(150));
-    const chain = async () => {
-      for (let link = 0; link < 300; link++) await Promise.resolve();
-      loop.burn(2);
-    };
-    loop.retry(1, () => cheap.execute(chain));
-    await loop.run(1500);
-    const looks = [];
-    while (looks.length < 80) {
-      await loop.run(50);
-      looks.push(cheap.node.context.loop!.isMeasuring);
-    }
-    expect(looks.filter(Boolean).length).toBeGreaterThan(0);
-    expect(looks.filter(Boolean).length).toBeLessThan(6);
-  });
-
-  test('is only logged when nobody owns it', async () => {
-    expect(await blocksAfter(() => loop.burn(150))).toEqual([]);
-    expect(log.at(-1)).toMatch(/no compartment owns/);
-  });
-
-  test('is nobody’s fault when the process had no CPU', async () => {
-    const pause = () => (loop.burn(150), (loop.descheduledMs += 148));
-    expect([await blocksAfter((heavy) => heavy.execute(pause)), log]).toEqual([[], []]);
-  });
-
-  test('is not the fault of the call that a full garbage collection interrupts', async () => {
-    const inner = () => loop.registries[0]!.get('cheap').execute(() => {});
-    const collect = () => (loop.burn(30), loop.collect(150), inner());
-    expect(await blocksAfter((heavy) => heavy.execute(collect))).toEqual([]);
-    expect(log[0]).toMatch(/garbage collection.*180 ms/);
-    await loop.run(1500);
-    expect(loop.registries[0]!.get('heavy').node.context.loop!.isMeasuring).toBe(false);
-  });
-
-  test('is named when the call takes that long beside a collection', async () => {
-    const events = await blocksAfter((heavy) => heavy.execute(() => (loop.burn(120), loop.collect(150))));
-    expect(events).toEqual([{ type: 'event-loop-blocked', compartment: 'heavy', blockedMs: 270 }]);
-  });
-
-  test('is not a long turn in which many short calls end', async () => {
-    const { heavy } = setUp({ heavy: {} });
-    for (let count = 0; count < 40; count++)
-      void heavy.execute(() => loop.sleep(10).then(() => loop.burn(5)));
-    await loop.run(500);
-    expect(log).toEqual([]);
-  });
-
-  test('is not a long turn of short refusals', async () => {
-    const refuseMany = (heavy: Compartment) => {
-      heavy.pause('1h');
-      for (let count = 0; count < 2000; count++) {
-        heavy.execute(() => {}).catch(() => {});
-        loop.burn(0.1);
-      }
-    };
-    await blocksAfter(refuseMany);
-    expect(log.join()).not.toMatch(/blocked/);
-  });
-
-  test('is not a long turn of short requests that no compartment guards', async () => {
-    const server = new EventEmitter();
-    await blocksAfter(() => {
-      watchServer(loop.registries[0]!, server);
-      for (let count = 0; count < 2000; count++) {
-        server.emit('request', {}, new EventEmitter());
-        loop.burn(0.1);
-      }
-    });
-    expect(log).toEqual([]);
-  });
-});

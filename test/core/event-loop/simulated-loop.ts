@@ -43,6 +43,7 @@ class SimulatedLoop {
 
   install() {
     Object.assign(this, new SimulatedLoop());
+    vi.stubGlobal('simulatedLoop', this);
     vi.spyOn(performance, 'now').mockImplementation(() => this.time);
     vi.stubGlobal('clearTimeout', (task: Task) => this.timers.delete(task));
     vi.stubGlobal('setImmediate', (run: (...args: unknown[]) => void, ...args: unknown[]) =>
@@ -152,7 +153,7 @@ class SimulatedLoop {
 
 export const loop = new SimulatedLoop();
 
-/** A test file must also replace thread-times.ts, with the loop's `idleMs`, `descheduledMs` and `collectedMs`. */
+/** A test file must also replace thread-times.ts, with simulated-times.ts. */
 export function useSimulatedLoop() {
   beforeEach(() => loop.install());
   afterEach(async () => {
