@@ -156,10 +156,11 @@ export class Waiter extends AsyncResource implements QueuedCall, InnerWaiter {
     return either(either(call.cancellation, call.group?.cancellation), enforcedDeadline(node, call));
   }
 
-  /** Its deadline then needs no timer. A group or a store may keep it waiting past `maxWaitMs`. */
+  /** Its deadline then needs no timer. A group, a store or pacing may keep it waiting past `maxWaitMs`. */
   private get endsBeforeDeadline(): boolean {
-    const { deadline, waiting, group } = this.call;
-    const isBounded = waiting === 'bounded' && group === undefined && !this.node.limits.uses.remote;
+    const { deadline, waiting, group, minWaitMs } = this.call;
+    const isBounded =
+      waiting === 'bounded' && group === undefined && minWaitMs === 0 && !this.node.limits.uses.remote;
     return isBounded && (deadline === undefined || this.arrivedAt + this.maxWaitMs < deadline.at);
   }
 

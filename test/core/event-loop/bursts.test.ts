@@ -167,6 +167,19 @@ test('a flood on a route whose provider is paced is refused, and the rest served
   ]);
 });
 
+test('a worker that waits longer than expected still gives up at its deadline', async () => {
+  const { heavy } = setUp({ heavy: {} });
+  startJob(heavy, 8, 2000, () => 5);
+  await loop.run(1500);
+  const startedAt = loop.time;
+  let refusal;
+  heavy
+    .execute(() => {}, { priority: 'low', deadline: Date.now() + 4000 })
+    .catch(({ reason }) => (refusal = [reason, loop.time - startedAt]));
+  await loop.run(5000);
+  expect(refusal).toEqual(['deadline-exceeded', expect.closeTo(4000, -2.5)]);
+});
+
 test('a compartment that is full for its own reasons refuses at once beside a paced job', async () => {
   const { heavy, hung } = setUp({ heavy: {}, hung: { maxConcurrentCalls: 1 } });
   startJob(heavy, 8, 1000, () => 5);
