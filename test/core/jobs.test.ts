@@ -132,6 +132,21 @@ test('a request gets its turn beside a backlog when both its compartment and the
   expect(request.state).toBe('running');
 });
 
+test("a request gets its tenant's token beside a backlog whose own quota refills in step", async () => {
+  const partitions = { maxConcurrentCalls: 5, quota: { tokens: 4, per: 256 } };
+  const { events, requests } = family({
+    parent: { partitions },
+    events: { parent: 'parent', partitions },
+    requests: { parent: 'parent', maxWaitDuration: '1s' },
+  });
+  for (let count = 0; count < 40; count++)
+    void job(() => events.execute(() => sleep(20), { partition: 'acme' }));
+  await advance(50);
+  const request = hold(requests, { partition: 'acme' });
+  await advance(200);
+  expect(request.state).toBe('running');
+});
+
 describe('calls inside a job', () => {
   test('share the parent that it holds, and keep their own limit', async () => {
     const { handler, provider } = family({

@@ -233,13 +233,15 @@ export class CompartmentQueue implements QueueHost<QueuedCall>, Dispatchable {
 
   dispatchNow(): void {
     this.scheduler.run(() => {
-      for (const level of this.lineage) level.wakeDueTenants(now());
+      this.wakeDueTenants(now());
       this.scheduler.dispatch(this);
     });
   }
 
+  /** Those of the ancestors too, or a waiter whose timer fires first would take every token that they wait for. */
   private wakeDueTenants(time: number): void {
-    for (const partition of this.tenantTimers.takeDue(time)) this.wakeTenant(partition);
+    for (const level of this.lineage)
+      for (const partition of level.tenantTimers.takeDue(time)) level.wakeTenant(partition);
   }
 
   /** Starts every waiter that a change here has made room for. Only the scheduler calls it. */

@@ -70,7 +70,8 @@ export class Referee {
     // The waiter that it displaced may have been all that held it back.
     if (isAllowed || (call.victim !== undefined && call.victim.state === 'over')) return;
     // An adaptive queue may first have started a waiter whose turn the clock had brought.
-    const lostItsRoom = actual === 'waits' || (reason !== undefined && obstacleOf(call) !== undefined);
+    const lostItsRoom =
+      actual === 'waits' || (reason !== undefined && (obstacleOf(call) ?? openCircuitOf(call)) !== undefined);
     if (this.#reversedStarts > call.reversedStartsBefore && lostItsRoom) return;
     this.require(false, `call ${call.id}: ${actual}, but should be ${expected.join(' or ')}`);
   }
