@@ -233,3 +233,12 @@ test('a longer wait does not open a circuit again whose wait was over, though no
   api.configure({ partitions: { circuitBreaker: { ...circuitBreaker, waitDurationInOpenState: 1000 } } });
   expect(await attempt(api, { partition: 'acme' })).toBe('admitted');
 });
+
+test('a longer window by time does not bring back calls that had left it, though nobody had looked', async () => {
+  const byTime = { slidingWindowType: 'time', slidingWindowSize: 1, minimumNumberOfCalls: 2 } as const;
+  const api = compartmentWith({ circuitBreaker: byTime });
+  await play(api, 'x');
+  await advance(3000);
+  api.configure({ circuitBreaker: { ...byTime, slidingWindowSize: 60 } });
+  expect(await play(api, 'o')).toBe('closed');
+});

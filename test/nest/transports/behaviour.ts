@@ -94,8 +94,11 @@ export function behaviour(wire: Wire) {
       }
       const { call, status, app } = await wire.start(Desk, { options: { eventLoop: { maxDelay: '10s' } } });
       await startMeasuring(app.get(BulkheadRegistry));
-      await call('work', 'a');
-      await eventually(() => expect(status('desk').cpu?.msPerCall).toBeGreaterThanOrEqual(29));
+      // Time in which the thread waits for a CPU is not charged, so on a loaded machine one call can come out short.
+      await eventually(async () => {
+        await call('work', 'a');
+        expect(status('desk').cpu?.msPerCall).toBeGreaterThanOrEqual(29);
+      });
     });
 
     test('calls the fallback, and times a call out without freeing its slot', async () => {

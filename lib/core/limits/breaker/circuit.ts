@@ -45,8 +45,9 @@ export class Circuit {
   }
 
   configure(settings: BreakerSettings): void {
-    // Read first, so that a wait which is over stays over.
+    // First, so that a wait which is over stays over, and calls that have left the window stay out of a longer one.
     const { state } = this;
+    this.window.slide(this.windowSize);
     const isSameType = settings.slidingWindowType === this.settings.slidingWindowType;
     this.settings = settings;
     if (state === 'closed' && !isSameType) this.window = this.newWindow();
