@@ -6,10 +6,11 @@ import { once } from 'node:events';
 import { availableParallelism } from 'node:os';
 import { isMainThread, parentPort, Worker } from 'node:worker_threads';
 import { BulkheadRegistry } from 'nestjs-bulkhead';
-import { Job, observe } from '../../dist/esm/core/extension.js';
+import { thread } from '../../dist/esm/core/event-loop/thread.js';
+import * as extension from '../../dist/esm/core/extension.js';
 import { check, install, PROPERTIES } from '../core/property/run.mjs';
 
-const library = { BulkheadRegistry, Job, observe };
+const library = { ...extension, BulkheadRegistry, thread };
 const NAMES = Object.keys(PROPERTIES);
 const BATCH_STEPS = 100_000;
 

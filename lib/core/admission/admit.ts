@@ -1,5 +1,5 @@
 // The way of a call: it takes every limit and starts, or it waits, or it is refused.
-import { burstWaitMs } from '../event-loop/bursts.js';
+import { noteHeldCall } from '../event-loop/bursts.js';
 import type { Block } from '../limits/limit.js';
 import { isBacklog } from '../model/call.js';
 import type { BulkheadFullException } from '../model/exceptions.js';
@@ -76,9 +76,8 @@ function takeByAllRules<T>(
   releasesItself: boolean,
 ): ActivePermit | NotTaken<T> {
   const call = node.noteArrival(given);
-  const cancellation = call.cancellation?.aborted ? call.cancellation : call.group?.cancellation;
-  if (isCancelled(node, call, cancellation)) return rejectSoon(noteCancel(node, call, cancellation!.reason));
-  const attempt = tryTake(node, call);
+  const attempt = takeIfWanted(node, call);
+  if (attempt === undefined) return rejectSoon(noteCancel(node, call, abortOf(call)!.reason));
   if (!(attempt instanceof ActivePermit) || node.limits.uses.remote)
     return waitOrRefuse(node, call, attempt, start, releasesItself);
   attempt.begin();
@@ -88,7 +87,7 @@ function takeByAllRules<T>(
 /** For a call that never waits, and needs no error. It is counted all the same. */
 export function takeIfFree(node: CompartmentNode, given: NestedCall): ActivePermit | undefined {
   const call = node.noteArrival(given);
-  const attempt = isCancelled(node, call, call.cancellation) ? undefined : tryTake(node, call);
+  const attempt = takeIfWanted(node, call);
   if (attempt instanceof ActivePermit) {
     attempt.begin();
     return attempt;
@@ -98,9 +97,19 @@ export function takeIfFree(node: CompartmentNode, given: NestedCall): ActivePerm
   return undefined;
 }
 
-/** A passed deadline comes first, since the signal may be that of a permit with the same deadline. */
-function isCancelled(node: CompartmentNode, call: NestedCall, by: Cancellation | undefined): boolean {
-  return by !== undefined && by.aborted && !isLate(node, call);
+/** As `tryTake`, or undefined for a call that is cancelled. */
+function takeIfWanted(node: CompartmentNode, call: NestedCall): ActivePermit | Block | undefined {
+  const attempt = abortOf(call) === undefined ? tryTake(node, call) : undefined;
+  // Waiters that it let through have run meanwhile, and may have cancelled it or used up its time.
+  if (abortOf(call) === undefined && !isLate(node, call)) return attempt;
+  if (attempt instanceof ActivePermit) attempt.undo();
+  // The deadline comes first, since the signal may be that of a permit with the same deadline.
+  return isLate(node, call) ? DEADLINE_EXCEEDED : undefined;
+}
+
+function abortOf({ cancellation, group }: NestedCall): Cancellation | undefined {
+  if (cancellation?.aborted) return cancellation;
+  return group?.cancellation?.aborted ? group.cancellation : undefined;
 }
 
 /** Takes everything that the call needs in one step, or says what blocks it. */
@@ -138,7 +147,7 @@ export function waitOrRefuse<T>(
   const minWaitMs =
     node.cpu === undefined || attempt instanceof ActivePermit
       ? 0
-      : burstWaitMs(node.cpu, given, attempt.reason);
+      : noteHeldCall(node.cpu, given, attempt.reason);
   const call = minWaitMs > 0 ? { ...given, minWaitMs } : given;
   // Asked first, so that a flood on a full queue does not build a waiter for each refusal.
   const refusal = attempt instanceof ActivePermit ? undefined : refusalOf(node, call, attempt);

@@ -1,3 +1,4 @@
+import { isInBurst } from '../event-loop/bursts.js';
 import { now } from '../util/clock.js';
 import { Conditions } from '../util/conditions.js';
 import type { CompartmentTree } from './compartment-tree.js';
@@ -53,9 +54,7 @@ export class Shutdown {
   refuseRequests(): void {
     const { context } = this.tree;
     if (context.phase === 'open') context.enter('draining');
-    // A burst that only pacing holds back would be running without it.
-    for (const node of this.nodes)
-      node.refuseWaiters(CLOSED, (call) => call.isRequest && call.minWaitMs === 0);
+    for (const node of this.nodes) node.refuseWaiters(CLOSED, (call) => call.isRequest && !isInBurst(call));
   }
 
   /**

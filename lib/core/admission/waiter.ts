@@ -1,5 +1,6 @@
 import { AsyncResource } from 'node:async_hooks';
 import { either, type Cancellation } from '../util/cancellation.js';
+import { isInBurst } from '../event-loop/bursts.js';
 import { TOO_LARGE } from '../limits/compartment-limits.js';
 import type { Block } from '../limits/limit.js';
 import { EVENT_LOOP_BUSY } from '../limits/pacer.js';
@@ -147,7 +148,7 @@ export class Waiter extends AsyncResource implements QueuedCall, InnerWaiter {
     // Another field of its request has had a slot meanwhile.
     if (call.group?.waitingIn(node) === 'field') return 'field';
     // A job's worker, which only pacing has held for longer than was expected.
-    const isWorker = call.minWaitMs > 0 && !call.isRequest && !node.cpu!.isFlooded;
+    const isWorker = isInBurst(call) && !call.isRequest && !node.cpu!.isFlooded;
     return isWorker && this.block === EVENT_LOOP_BUSY ? 'item' : undefined;
   }
 
@@ -158,9 +159,9 @@ export class Waiter extends AsyncResource implements QueuedCall, InnerWaiter {
 
   /** Its deadline then needs no timer. A group, a store or pacing may keep it waiting past `maxWaitMs`. */
   private get endsBeforeDeadline(): boolean {
-    const { deadline, waiting, group, minWaitMs } = this.call;
+    const { deadline, waiting, group } = this.call;
     const isBounded =
-      waiting === 'bounded' && group === undefined && minWaitMs === 0 && !this.node.limits.uses.remote;
+      waiting === 'bounded' && group === undefined && !isInBurst(this.call) && !this.node.limits.uses.remote;
     return isBounded && (deadline === undefined || this.arrivedAt + this.maxWaitMs < deadline.at);
   }
 

@@ -1,4 +1,4 @@
-import { real } from './thread-times.js';
+import { thread } from './thread.js';
 
 /**
  * Node accepts one connection in each turn of the loop. A flood of new connections, as from a proxy without
@@ -20,12 +20,12 @@ export class AcceptQueue {
   noteConnection(): void {
     this.hasAccepted = true;
     if (this.standingSince !== undefined) return;
-    this.standingSince = real.now();
-    real.setImmediate(this.endTurn);
+    this.standingSince = thread.now();
+    thread.setImmediate(this.endTurn);
   }
 
   private readonly endTurn = (): void => {
-    if (this.hasAccepted) real.setImmediate(this.endTurn);
+    if (this.hasAccepted) thread.setImmediate(this.endTurn);
     else this.standingSince = undefined;
     this.hasAccepted = false;
   };

@@ -1,7 +1,7 @@
 import { isBacklog, type Call } from '../model/call.js';
 import { CallCost, CpuFlow } from '../model/cpu-flow.js';
 import type { CpuStatus } from '../model/status.js';
-import { real } from './thread-times.js';
+import { thread } from './thread.js';
 
 /** Past this, a new flow is not remembered, and so counts as quiet. */
 const MAX_FLOWS = 5000;
@@ -77,9 +77,10 @@ export interface AccountHost {
 export class CpuAccount {
   /** The fraction of the loop that its calls are paced to. Undefined while they are not. */
   pace: number | undefined;
-  /** When its latest pacing began, and when more than a burst was last held back. */
+  /** When its latest pacing began. */
   pacedAt = 0;
-  floodedAt = -Infinity;
+  /** Since then, more than a burst has been held back. */
+  isFlooded = false;
   /** Its waiters that have a deadline. */
   waiters = 0;
   /** The paced compartment that its calls last went on to. */
@@ -114,10 +115,6 @@ export class CpuAccount {
   private estimate: { at: number; admitted: number } | undefined;
 
   constructor(readonly host: AccountHost) {}
-
-  get isFlooded(): boolean {
-    return this.floodedAt >= this.pacedAt;
-  }
 
   /** Requests, events and other calls have flows of their own, so that a backlog or a job cannot crowd out requests. */
   flowOf(call: Call, caller: CpuAccount | undefined): CpuFlow {
@@ -187,14 +184,14 @@ export class CpuAccount {
     this.flows.clear();
     this.cost.age(0);
     this.usedMs = this.overheadMs = this.msPerRefusal = this.heaviestFlowMs = this.anyFlow.usedMs = 0;
-    this.estimate = { at: real.now(), admitted: this.host.admitted() };
+    this.estimate = { at: thread.now(), admitted: this.host.admitted() };
   }
 
   get status(): CpuStatus | undefined {
     const { msPerCall } = this.cost;
     if (msPerCall === undefined) return undefined;
     const { estimate } = this;
-    const time = real.now();
+    const time = thread.now();
     if (estimate !== undefined && time - estimate.at >= ESTIMATE_OVER_MS) {
       const admitted = this.host.admitted();
       this.utilization = Math.min(1, ((admitted - estimate.admitted) * msPerCall) / (time - estimate.at));

@@ -1,6 +1,6 @@
 import type { CpuAccount, Trace } from './account.js';
 import type { LoopSample } from './controller.js';
-import { FullCollections, real } from './thread-times.js';
+import { thread } from './thread.js';
 
 const BLOCK_MS = 100;
 /** A stretch in which the thread had its CPU for less than this was a pause of the process, and nobody's fault. */
@@ -25,7 +25,7 @@ export class BlockFinder {
   private suspendedUntil = -Infinity;
   private longRuns: { trace: Trace; ms: number }[] = [];
   private longestGapMs = 0;
-  private readonly collections = new FullCollections();
+  private readonly collections = thread.watchCollections();
 
   constructor(private readonly onUnowned: (blockedMs: number, cause: UnownedCause) => void) {}
 
@@ -57,7 +57,7 @@ export class BlockFinder {
     // The next block may come before this one is reported.
     this.watchesUntil = Math.max(this.watchesUntil, sample.endedAt + 1);
     // Only then does Node tell of collections. A logger is also users' code, and this may be inside an admission.
-    real.setImmediate(() => stalls.forEach((stall) => this.report(stall, sample, wasMeasured)));
+    thread.setImmediate(() => stalls.forEach((stall) => this.report(stall, sample, wasMeasured)));
   }
 
   stop(): void {

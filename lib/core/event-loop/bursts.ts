@@ -3,7 +3,7 @@
 import type { Call } from '../model/call.js';
 import type { RejectionReason } from '../model/exceptions.js';
 import type { CpuAccount } from './account.js';
-import { real } from './thread-times.js';
+import { thread } from './thread.js';
 
 /** More held work than this is a flood, and so are requests whose queue has stood for longer. */
 const BURST_MS = 2000;
@@ -11,21 +11,23 @@ const BURST_MS = 2000;
 const MAX_WORKERS = 64;
 const FOR_SLOTS: readonly RejectionReason[] = ['full', 'parent-full', 'partition-full'];
 
-/** How long a call that cannot start for this reason may wait at least. It notes a flood that the call proves. */
-export function burstWaitMs(account: CpuAccount, call: Call, reason: RejectionReason): number {
+/** Notes a call that cannot start for this reason, and gives its `minWaitMs`: 0 unless it is part of a burst. */
+export function noteHeldCall(account: CpuAccount, call: Call, reason: RejectionReason): number {
   const { cpuFlow: flow, isRequest } = call;
   const paced = reason === 'event-loop-busy' ? account : pacedInside(account, reason);
   if (paced?.pace === undefined || flow?.account !== account || call.waiting !== 'bounded') return 0;
-  const time = real.now();
+  const time = thread.now();
   const gapMs = paced.cost.msPerCall! / paced.part;
   if (account.waiters * gapMs > BURST_MS && (isRequest || account.waiters >= MAX_WORKERS))
-    paced.floodedAt = time;
+    paced.isFlooded = true;
   if (isRequest && flow.waiters > 0 && time - flow.lastEmptyAt > BURST_MS) flow.floodedAt = time;
+  if (paced.isFlooded || flow.floodedAt >= paced.pacedAt) return 0;
   // With room to spare, since the pace may drop meanwhile.
-  return paced.isFlooded || flow.floodedAt >= paced.pacedAt
-    ? 0
-    : BURST_MS + 2 * (account.waiters + 1) * gapMs;
+  return BURST_MS + 2 * (account.waiters + 1) * gapMs;
 }
+
+/** It waits only because of pacing, without which it would be running. */
+export const isInBurst = ({ minWaitMs }: Call): boolean => minWaitMs > 0;
 
 /** Calls that wait for the pace of an inner compartment keep their slots here. */
 function pacedInside({ pacedCallee }: CpuAccount, reason: RejectionReason): CpuAccount | undefined {

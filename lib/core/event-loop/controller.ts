@@ -93,6 +93,7 @@ export class Controller {
     this.adjustCapacity(lateMs, utilization, maxDelay);
     for (const account of this.findHeavy(accounts, delayMs)) {
       account.pacedAt = endedAt;
+      account.isFlooded = false;
       this.beginReview(account, endedAt);
       // The others now catch up, which must not look like a flood of theirs.
       this.overload.ms = -CATCH_UP_MS;

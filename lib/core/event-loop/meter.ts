@@ -1,6 +1,6 @@
 import { createHook, executionAsyncResource } from 'node:async_hooks';
 import type { Trace } from './account.js';
-import { descheduledMs, real } from './thread-times.js';
+import { thread } from './thread.js';
 
 /** Only after a stretch this long is it worth asking whether the thread had its CPU throughout. */
 const LONG_STRETCH_MS = 0.5;
@@ -43,8 +43,8 @@ export class Meter {
 
   start(): void {
     this.isOn = true;
-    this.since = real.now();
-    this.descheduledMs = descheduledMs();
+    this.since = thread.now();
+    this.descheduledMs = thread.descheduledMs();
     this.hook.enable();
   }
 
@@ -88,7 +88,7 @@ export class Meter {
   private switchTo(next: Trace | undefined): void {
     const { current } = this;
     if (next === current) return;
-    const time = real.now();
+    const time = thread.now();
     const ms = time - this.since;
     const lostMs = ms > LONG_STRETCH_MS ? Math.min(ms, this.newlyDescheduledMs()) : 0;
     if (current !== undefined) this.onRun(current, ms, lostMs);
@@ -98,7 +98,7 @@ export class Meter {
 
   private newlyDescheduledMs(): number {
     const before = this.descheduledMs;
-    this.descheduledMs = descheduledMs();
+    this.descheduledMs = thread.descheduledMs();
     return Math.max(0, this.descheduledMs - before);
   }
 }

@@ -7,7 +7,7 @@ import { Trace, type CpuAccount } from './account.js';
 import { BlockFinder, type UnownedCause } from './blocks.js';
 import { Controller, type LoopSample } from './controller.js';
 import { Meter } from './meter.js';
-import { descheduledMs, idleMs, real } from './thread-times.js';
+import { thread } from './thread.js';
 
 const CALM_TICK_MS = 20;
 const MEASURING_TICK_MS = 4;
@@ -44,10 +44,15 @@ export class LoopMonitor {
   private readonly recent = { delayMs: 0, utilization: 0, owned: 0 };
   private timer: NodeJS.Timeout | undefined;
   private tickDueAt = 0;
-  private lookedAt = real.now();
-  private idleAtLookMs = idleMs();
+  private lookedAt = thread.now();
+  private idleAtLookMs = thread.idleMs();
   private chargedSinceLookMs = 0;
-  private sample = { startedAt: real.now(), idleMs: idleMs(), descheduledMs: descheduledMs(), delayMs: 0 };
+  private sample = {
+    startedAt: thread.now(),
+    idleMs: thread.idleMs(),
+    descheduledMs: thread.descheduledMs(),
+    delayMs: 0,
+  };
   private lateAt = -Infinity;
   private pressureEndsAt = -Infinity;
   private suspension: { endsAt: number; maxDelayMs: number } | undefined;
@@ -69,7 +74,7 @@ export class LoopMonitor {
     this.members = staying.map((other) => new WeakRef(other));
     this.maxDelay = staying.reduce((least, { maxDelay }) => Math.min(least, maxDelay), Infinity);
     if (staying.length > 0) return;
-    real.clearTimeout(this.timer);
+    thread.clearTimeout(this.timer);
     this.blocks.stop();
     this.setMeasuring(false);
     if (LoopMonitor.shared === this) LoopMonitor.shared = undefined;
@@ -94,7 +99,7 @@ export class LoopMonitor {
   beginRequest(response: EventEmitter): void {
     // Hooks that start within this callback are not told of its end, so the trace would never be left.
     const wasMeasuring = this.isMeasuring;
-    if (this.hasSeenCall) this.poll(real.now());
+    if (this.hasSeenCall) this.poll(thread.now());
     if (!wasMeasuring || !this.isMeasuring) return;
     // The trace outlives the request on its socket, and must not keep a parsed body alive.
     let isOpen = true;
@@ -104,7 +109,7 @@ export class LoopMonitor {
 
   /** Counts a call that asks to start, and gives its flow. */
   arrive(account: CpuAccount, call: Call): CpuFlow {
-    this.poll(real.now());
+    this.poll(thread.now());
     if (!this.isMeasuring) return account.anyFlow;
     this.accounts.add(account);
     account.arrivals++;
@@ -124,7 +129,7 @@ export class LoopMonitor {
     if (trace !== request) trace.outerAccounts = this.meter.current?.accounts ?? [];
     trace.account = account;
     this.accounts.add(account);
-    account.start(trace, call.cpuFlow ?? account.anyFlow, real.now());
+    account.start(trace, call.cpuFlow ?? account.anyFlow, thread.now());
     return trace;
   }
 
@@ -148,8 +153,8 @@ export class LoopMonitor {
 
   private schedule(): void {
     const ms = this.isMeasuring ? MEASURING_TICK_MS : CALM_TICK_MS;
-    this.tickDueAt = real.now() + ms;
-    this.timer = real.setTimeout(this.tick, ms).unref();
+    this.tickDueAt = thread.now() + ms;
+    this.timer = thread.setTimeout(this.tick, ms).unref();
   }
 
   private readonly tick = (): void => {
@@ -162,8 +167,8 @@ export class LoopMonitor {
     const { sample } = this;
     // Inside a call, its time so far would look like nobody's.
     this.meter.flush();
-    const time = real.now();
-    const idle = idleMs();
+    const time = thread.now();
+    const idle = thread.idleMs();
     const busyMs = time - this.lookedAt - (idle - this.idleAtLookMs);
     if (this.hasSeenCall) this.blocks.noteGap(busyMs - this.chargedSinceLookMs);
     this.lookedAt = time;
@@ -172,7 +177,7 @@ export class LoopMonitor {
     sample.delayMs = Math.max(sample.delayMs, time - this.tickDueAt);
     const elapsedMs = time - sample.startedAt;
     if (elapsedMs < SAMPLE_MS) return;
-    this.sample = { startedAt: time, idleMs: idle, descheduledMs: descheduledMs(), delayMs: 0 };
+    this.sample = { startedAt: time, idleMs: idle, descheduledMs: thread.descheduledMs(), delayMs: 0 };
     const utilization = Math.max(0, 1 - (idle - sample.idleMs) / elapsedMs);
     this.judge({
       endedAt: time,

@@ -1,6 +1,7 @@
 import type { Settings } from '../config/settings.js';
 import { acceptQueue } from '../event-loop/accept-queue.js';
 import type { CpuAccount } from '../event-loop/account.js';
+import { thread } from '../event-loop/thread.js';
 import { CRITICAL, type Call } from '../model/call.js';
 import type { CpuFlow } from '../model/cpu-flow.js';
 import { now } from '../util/clock.js';
@@ -110,7 +111,7 @@ export class Pacer implements Limit {
     const mayWait = maxWaitMs > 0 && time - unread.refusedAt >= FLOOD_MS;
     if (mayWait ? Math.max(waitMs, unread.nextAt - time) > maxWaitMs : waitMs > 0) {
       unread.refusedAt = time;
-      this.account.floodedAt = time;
+      this.account.isFlooded = true;
       return false;
     }
     if (mayWait) {
@@ -125,7 +126,7 @@ export class Pacer implements Limit {
 
   countWaiter({ cpuFlow, waiting }: Call, change: 1 | -1): void {
     if (waiting !== 'bounded' || cpuFlow?.account !== this.account) return;
-    if (cpuFlow.waiters === 0) cpuFlow.lastEmptyAt = now();
+    if (cpuFlow.waiters === 0) cpuFlow.lastEmptyAt = thread.now();
     this.account.waiters += change;
     cpuFlow.waiters += change;
   }

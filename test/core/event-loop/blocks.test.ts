@@ -1,13 +1,11 @@
 import { EventEmitter } from 'node:events';
 import type { Compartment } from 'nestjs-bulkhead';
-import { describe, expect, test, vi } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { watchServer } from '../../../lib/core/extension.js';
 import { eventsOf, useLog } from '../support.js';
 import { loop, useSimulatedLoop } from './simulated-loop.js';
 import { setUp } from './traffic.js';
 
-vi.mock('../../../lib/core/event-loop/thread-times.js', () => import('./simulated-times.js'));
-vi.setConfig({ testTimeout: 60_000 });
 useSimulatedLoop();
 const log = useLog();
 
@@ -47,13 +45,9 @@ describe('a block of over 100 ms', () => {
     };
     loop.retry(1, () => cheap.execute(chain));
     await loop.run(1500);
-    const looks = [];
-    while (looks.length < 80) {
-      await loop.run(50);
-      looks.push(cheap.node.context.loop!.isMeasuring);
-    }
-    expect(looks.filter(Boolean).length).toBeGreaterThan(0);
-    expect(looks.filter(Boolean).length).toBeLessThan(6);
+    const measured = await loop.countWhen(80, 50, () => cheap.node.context.loop!.isMeasuring);
+    expect(measured).toBeGreaterThan(0);
+    expect(measured).toBeLessThan(6);
   });
 
   test('is only logged when nobody owns it', async () => {

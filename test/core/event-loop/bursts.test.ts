@@ -1,11 +1,9 @@
 import type { CallOptions, Compartment } from 'nestjs-bulkhead';
-import { describe, expect, test, vi } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { useLog } from '../support.js';
 import { loop, useSimulatedLoop } from './simulated-loop.js';
 import { measure, offer, request, setUp } from './traffic.js';
 
-vi.mock('../../../lib/core/event-loop/thread-times.js', () => import('./simulated-times.js'));
-vi.setConfig({ testTimeout: 60_000 });
 useSimulatedLoop();
 useLog();
 

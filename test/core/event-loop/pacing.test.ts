@@ -1,7 +1,7 @@
 import { AsyncResource } from 'node:async_hooks';
 import { EventEmitter } from 'node:events';
 import type { Compartment } from 'nestjs-bulkhead';
-import { describe, expect, test, vi } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import {
   buildCall,
   certainRefusal,
@@ -14,8 +14,6 @@ import { useLog } from '../support.js';
 import { loop, useSimulatedLoop } from './simulated-loop.js';
 import { coreOf, measure, MEASURED_MS, offer, ONSET_MS, request, setUp } from './traffic.js';
 
-vi.mock('../../../lib/core/event-loop/thread-times.js', () => import('./simulated-times.js'));
-vi.setConfig({ testTimeout: 60_000 });
 useSimulatedLoop();
 const log = useLog();
 
@@ -259,14 +257,12 @@ describe('a loop that is full of requests too cheap to pace', () => {
 
   test('is measured only now and then, and its time still has an owner', async () => {
     const { registry, traffic, monitor } = await fill();
-    const looks = [];
-    while (looks.length < 50) {
-      await loop.run(100);
-      looks.push(monitor.isMeasuring);
+    const measured = await loop.countWhen(50, 100, () => {
       expect(registry.eventLoopStatus()!.unattributed).toBeLessThan(0.2);
-    }
-    expect(looks.filter(Boolean).length).toBeGreaterThan(0);
-    expect(looks.filter(Boolean).length).toBeLessThan(10);
+      return monitor.isMeasuring;
+    });
+    expect(measured).toBeGreaterThan(0);
+    expect(measured).toBeLessThan(10);
     expect(traffic.refused).toEqual({});
   });
 

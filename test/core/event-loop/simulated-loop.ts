@@ -2,6 +2,8 @@ import { AsyncResource } from 'node:async_hooks';
 import { setImmediate as realTurn } from 'node:timers/promises';
 import { BulkheadRegistry, type BulkheadRegistryOptions } from 'nestjs-bulkhead';
 import { afterEach, beforeEach, vi } from 'vitest';
+import { thread } from '../../../lib/core/event-loop/thread.js';
+import { simulateThread } from './simulated-thread.mjs';
 
 interface Task {
   at: number;
@@ -36,6 +38,7 @@ class SimulatedLoop {
   descheduledMs = 0;
   seed = 1;
   registries: BulkheadRegistry[] = [];
+  restoreThread = () => {};
   private timers = new Set<Task>();
   private input: Task[] = [];
   private immediates: (() => void)[] = [];
@@ -43,7 +46,7 @@ class SimulatedLoop {
 
   install() {
     Object.assign(this, new SimulatedLoop());
-    vi.stubGlobal('simulatedLoop', this);
+    this.restoreThread = simulateThread(thread, this);
     vi.spyOn(performance, 'now').mockImplementation(() => this.time);
     vi.stubGlobal('clearTimeout', (task: Task) => this.timers.delete(task));
     vi.stubGlobal('setImmediate', (run: (...args: unknown[]) => void, ...args: unknown[]) =>
@@ -129,6 +132,16 @@ class SimulatedLoop {
     );
   }
 
+  /** Runs this many times for `ms`, and counts after how many of them `holds`. */
+  async countWhen(times: number, ms: number, holds: () => boolean) {
+    let count = 0;
+    for (let done = 0; done < times; done++) {
+      await this.run(ms);
+      if (holds()) count++;
+    }
+    return count;
+  }
+
   async run(ms: number) {
     const end = this.time + ms;
     const runAll = async (callbacks: (() => void)[]) => {
@@ -153,11 +166,11 @@ class SimulatedLoop {
 
 export const loop = new SimulatedLoop();
 
-/** A test file must also replace thread-times.ts, with simulated-times.ts. */
 export function useSimulatedLoop() {
   beforeEach(() => loop.install());
   afterEach(async () => {
     for (const registry of loop.registries) void registry.close();
+    loop.restoreThread();
     vi.unstubAllGlobals();
     vi.restoreAllMocks();
     await realTurn();

@@ -28,7 +28,10 @@ class Timer {
 
 /** Fake timers and clocks, in whole milliseconds. Vitest's are too slow, and need Vitest. */
 export class Clock {
+  /** Work that takes CPU adds to it, which makes timers late. */
   now = 0;
+  /** The part of that in which it waited for a timer. */
+  idleMs = 0;
   /** The next one to fire is the last. */
   timers = [];
 
@@ -41,7 +44,7 @@ export class Clock {
     const fakes = {
       setTimeout: (callback, ms) => this.after(wholeMs(ms), callback),
       setInterval: (callback, ms) => this.#add(new Timer(this.now + wholeMs(ms), callback, wholeMs(ms))),
-      setImmediate: (callback, value) => this.after(0, () => callback(value)),
+      setImmediate: (callback, ...values) => this.after(0, () => callback(...values)),
       clearTimeout: clear,
       clearInterval: clear,
     };
@@ -59,7 +62,7 @@ export class Clock {
   }
 
   reset() {
-    this.now = 0;
+    this.now = this.idleMs = 0;
     this.timers = [];
   }
 
@@ -75,17 +78,23 @@ export class Clock {
   fireNext(time) {
     const timer = this.timers.at(-1);
     if (timer === undefined || timer.dueAt > time) {
-      this.now = time;
+      this.#idleUntil(time);
       return false;
     }
     this.timers.pop();
-    this.now = timer.dueAt;
+    this.#idleUntil(timer.dueAt);
     if (timer.everyMs !== undefined) {
       timer.dueAt += timer.everyMs;
       this.#add(timer);
     }
     timer.callback();
     return true;
+  }
+
+  #idleUntil(time) {
+    if (time <= this.now) return;
+    this.idleMs += time - this.now;
+    this.now = time;
   }
 
   #add(timer) {

@@ -7,7 +7,7 @@ export const TENANTS = ['a', 'a', 'b', 'c', undefined];
 const onlyTypeErrors = (error) => error instanceof TypeError;
 
 // Powers of two, so that both sides count tokens without rounding.
-const quota = (random) => ({ tokens: random.pick([4, 16]), per: random.pick([64, 256]) });
+export const quota = (random) => ({ tokens: random.pick([4, 16]), per: random.pick([64, 256]) });
 
 const circuitBreaker = (random) => ({
   failureRateThreshold: random.pick([30, 50, 100]),

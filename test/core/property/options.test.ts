@@ -1,20 +1,8 @@
 import type { BulkheadRegistryOptions } from 'nestjs-bulkhead';
 import { expect, onTestFinished, test } from 'vitest';
 import { registryEntries } from '../../../lib/core/config/settings.js';
-import { Job, observe } from '../../../lib/core/extension.js';
+import { thread } from '../../../lib/core/event-loop/thread.js';
 import { check, install } from './run.mjs';
-
-const NO_TOKENS = "The model's store keeps no tokens. See test/core/cluster-quota.test.ts.";
-
-/** With all options below them. */
-const NOT_DRAWN: Record<string, string> = {
-  eventLoop: 'It goes by the CPU time that calls really take. See test/core/event-loop.',
-  fleetStore:
-    'It only carries overrides and pauses, which are drawn, between processes. See test/core/fleet.',
-  'compartments.*.cluster.quota': NO_TOKENS,
-  'compartments.*.cluster.quotaPerPartition': NO_TOKENS,
-  'compartments.*.cluster.onUnavailable.quota': NO_TOKENS,
-};
 
 interface Schema {
   wrapped?: Schema;
@@ -45,19 +33,18 @@ function optionsOf(schema: Schema, given: unknown[], path: string[]): [string, b
   });
 }
 
-test('every option is drawn, or listed with the reason why not', { timeout: 60_000 }, async () => {
+test('every option is drawn', { timeout: 60_000 }, async () => {
   const drawn: BulkheadRegistryOptions[] = [];
   function Recorded(options: BulkheadRegistryOptions) {
     drawn.push(options);
     throw new Error('Only the options are needed.');
   }
   onTestFinished(install());
-  for (const property of ['local', 'cluster'])
-    await check({ BulkheadRegistry: Recorded, Job, observe }, property, { firstSeed: 1, steps: 200 });
+  for (const property of ['local', 'cluster', 'replicas', 'pacing'])
+    await check({ BulkheadRegistry: Recorded, thread }, property, { firstSeed: 1, steps: 200 });
 
   const options = optionsOf({ entries: registryEntries as Record<string, Schema> }, drawn, []);
   const missing = options.filter(([, isDrawn]) => !isDrawn).map(([path]) => path);
-  const outermost = missing.filter((path) => !missing.some((other) => path.startsWith(`${other}.`)));
-  expect(outermost.sort()).toEqual(Object.keys(NOT_DRAWN).sort());
+  expect(missing).toEqual([]);
   expect(options).toContainEqual(['compartments.*.partitions.plans.*.quota.per', true]);
 });

@@ -1,6 +1,7 @@
 import { BulkheadRegistry } from 'nestjs-bulkhead';
 import { expect, onTestFinished, test } from 'vitest';
-import { Job, observe } from '../../../lib/core/extension.js';
+import { thread } from '../../../lib/core/event-loop/thread.js';
+import * as extension from '../../../lib/core/extension.js';
 import { check, install } from './run.mjs';
 
 const words = (text: string) => text.trim().split(/\s+/);
@@ -75,10 +76,24 @@ test.each(
       steps: 6000,
       reaches: ['forgot-a-debt', 'forgot-a-plan'],
     },
+    {
+      title: 'replicas pay a cluster quota once for each call that runs, and for no other',
+      property: 'replicas',
+      steps: 20_000,
+      reaches: words(
+        'quota-exhausted partition-quota-exhausted waited set-cost ran-without-store overridden refused-alone',
+      ),
+    },
+    {
+      title: 'pacing loses no job, passes no limit, and holds back only what uses the CPU',
+      property: 'pacing',
+      steps: 20_000,
+      reaches: words('paced-call paced-request paced-job served-in-a-burst event-loop-busy'),
+    },
   ].map(({ title, ...run }) => [title, run] as const),
 )('%s', { timeout: 120_000 }, async (_, { property, steps, reaches }) => {
   onTestFinished(install());
-  const { failures, seen } = await check({ BulkheadRegistry, Job, observe }, property, {
+  const { failures, seen } = await check({ ...extension, BulkheadRegistry, thread }, property, {
     firstSeed: 1,
     steps,
   });

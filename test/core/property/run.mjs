@@ -3,8 +3,10 @@ import { Logger } from '@nestjs/common';
 import { Clock, realTurn, settle } from './clock.mjs';
 import { backlog, nestedJobs } from './jobs.mjs';
 import { observe } from './observe.mjs';
+import { pacing } from './pacing.mjs';
 import { Random } from './random.mjs';
 import { remembered } from './remembered.mjs';
+import { replicas } from './replicas.mjs';
 import { requests } from './requests.mjs';
 import { shares } from './shares.mjs';
 
@@ -19,6 +21,8 @@ export const PROPERTIES = {
   backlog,
   shares,
   remembered,
+  replicas,
+  pacing,
 };
 
 /** What the library logs when its own code has thrown. */
@@ -48,7 +52,7 @@ export function install() {
 
 /**
  * Plays one property on `firstSeed` and those after it, until it has taken `steps` steps, and lists the seeds that fail.
- * `library` has `BulkheadRegistry`, `Job` and `observe`. `onTrace` is given a line for everything that happens.
+ * `library` has `BulkheadRegistry`, `thread` and all of core/extension.ts. `onTrace` gets a line for all that happens.
  */
 export async function check(library, property, { firstSeed, steps, onTrace }) {
   const result = { steps: 0, seen: new Set(), failures: [] };

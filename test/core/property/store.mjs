@@ -36,7 +36,7 @@ export class FakeStore {
     if (delay > 0) await this.clock.sleep(delay);
     this.unanswered--;
     if (health === 'failing') throw new Error('The store is down.');
-    const result = this.#answer(request, health === 'silent');
+    const result = this.answer(request, health === 'silent');
     const { compartment, partition, weight } = request;
     this.trace?.(`  store: ${weight} of ${compartment} for ${partition} ${result.reason ?? 'granted'}`);
     return result;
@@ -71,7 +71,7 @@ export class FakeStore {
     }
   }
 
-  #answer(request, isLate) {
+  answer(request, isLate) {
     const { compartment, partition, weight, limit, partitionLimit = Infinity, onRoom } = request;
     const isTenantFull = this.leased(compartment, request) + weight > partitionLimit;
     const isFull = this.leased(compartment) + this.elsewhere + weight > limit;

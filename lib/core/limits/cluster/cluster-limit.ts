@@ -8,7 +8,7 @@ import { PARTITION_FULL } from '../tenant-slots.js';
 import { BLOCKS, ClusterQuota } from './cluster-quota.js';
 import { OutageLimit, STORE_UNAVAILABLE, STORE_UNAVAILABLE_REFUSAL } from './outage-limit.js';
 import { RETRY_MS, RetryGate } from './retry-gate.js';
-import { StoreClient } from './store-client.js';
+import { asksForSlots, StoreClient } from './store-client.js';
 
 const CLUSTER_FULL: Block = { reason: 'cluster-full', saturates: true };
 
@@ -189,10 +189,9 @@ class ClusterLimit implements Limit {
   private leaseOf(request: LeaseRequest, grant: Grant): Lease {
     this.gates.get(EVERYONE)?.noteGrant();
     this.gates.get(request.partition)?.noteGrant();
-    const holdsSlots = request.limit < Infinity || request.partitionLimit !== undefined;
     return {
       release: () => {
-        if (holdsSlots) this.store.tell(() => grant.release());
+        if (asksForSlots(request)) this.store.tell(() => grant.release());
       },
       addCost: (tokens) => {
         if (request.tokens === undefined || tokens === 0) return;

@@ -5,6 +5,9 @@ import { withTimeout } from '../../util/promises.js';
 const SILENCE_MS = 1000;
 const PING_EVERY_MS = 500;
 
+export const asksForSlots = ({ limit, partitionLimit }: LeaseRequest): boolean =>
+  limit < Infinity || partitionLimit !== undefined;
+
 /** Requests that were made at the same moment. They share one timeout, which costs more than a request does. */
 interface Round {
   readonly pending: Set<(result: LeaseResult | undefined, cause?: string) => void>;
@@ -71,9 +74,11 @@ export class StoreClient {
     return { pending, onAnswered };
   }
 
-  private giveBack({ tokens }: LeaseRequest, late: LeaseResult): void {
-    this.tell(() => (late.granted ? late.release() : late.withdraw?.()));
-    if (late.granted && tokens !== undefined) this.tell(() => late.addCost?.(-tokens.cost));
+  private giveBack(request: LeaseRequest, late: LeaseResult): void {
+    const { tokens } = request;
+    if (!late.granted) return this.tell(() => late.withdraw?.());
+    if (asksForSlots(request)) this.tell(() => late.release());
+    if (tokens !== undefined) this.tell(() => late.addCost?.(-tokens.cost));
   }
 
   private setUp(isUp: boolean, cause?: string): void {

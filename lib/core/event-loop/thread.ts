@@ -14,14 +14,21 @@ const COLLECTIONS_KEPT = 8;
 let schedulerStats: number | null | undefined;
 const line = Buffer.alloc(64);
 
-/** Taken now, since a test's fake timers would never run out, and its fake clock would show blocks. */
-export const real = { now: performance.now.bind(performance), setTimeout, clearTimeout, setImmediate };
-
-/** Milliseconds that the event loop has spent waiting for something to do. */
-export const idleMs = (): number => performance.nodeTiming.idleTime;
+/** All that is read from the real thread. A simulated event loop replaces these. */
+export const thread = {
+  // Taken now, since a test's fake timers would never run out, and its fake clock would show blocks.
+  now: performance.now.bind(performance),
+  setTimeout,
+  clearTimeout,
+  setImmediate,
+  /** Milliseconds that the event loop has spent waiting for something to do. */
+  idleMs: (): number => performance.nodeTiming.idleTime,
+  descheduledMs,
+  watchCollections: (): FullCollections => new FullCollections(),
+};
 
 /** Milliseconds that this thread was ready to run but had no CPU, as in a throttled container. Only Linux tells. */
-export function descheduledMs(): number {
+function descheduledMs(): number {
   if (schedulerStats === null) return 0;
   try {
     schedulerStats ??= openSync('/proc/thread-self/schedstat', 'r');
@@ -34,8 +41,8 @@ export function descheduledMs(): number {
 }
 
 /** The latest pauses of this thread for collecting the whole heap. Each is known once immediates have run after it. */
-export class FullCollections {
-  private pauses: PerformanceEntry[] = [];
+class FullCollections {
+  private readonly pauses: PerformanceEntry[] = [];
   private readonly observer = new PerformanceObserver((list) => this.add(list.getEntries()));
 
   constructor() {
@@ -56,6 +63,7 @@ export class FullCollections {
   private add(entries: PerformanceEntry[]): void {
     const isFull = (entry: PerformanceEntry & { detail?: NodeGCPerformanceDetail }): boolean =>
       entry.detail?.kind === constants.NODE_PERFORMANCE_GC_MAJOR;
-    this.pauses = [...this.pauses, ...entries.filter(isFull)].slice(-COLLECTIONS_KEPT);
+    for (const entry of entries)
+      if (isFull(entry) && this.pauses.push(entry) > COLLECTIONS_KEPT) this.pauses.shift();
   }
 }
