@@ -6,9 +6,9 @@ export function simulateThread(thread, loop) {
   const real = { ...thread };
   Object.assign(thread, {
     now: () => performance.now(),
-    setTimeout: (...args) => globalThis.setTimeout(...args),
-    clearTimeout: (timer) => globalThis.clearTimeout(timer),
-    setImmediate: (...args) => globalThis.setImmediate(...args),
+    setTimeout: (run, ms) => setTimeout(() => run(), ms),
+    clearTimeout: (timer) => clearTimeout(timer),
+    setImmediate: (run) => setImmediate(() => run()),
     idleMs: () => loop.idleMs,
     descheduledMs: () => loop.descheduledMs ?? 0,
     watchCollections: () => ({ msBetween: (from, to) => loop.collectedMs?.(from, to) ?? 0, stop() {} }),
