@@ -3,8 +3,11 @@ import { Agent, request } from 'node:http';
 /** Each route's clients keep connections of their own, as separate programs would. */
 const agents = new Map();
 
+/** Only with a `timeout` does Node drop an idle connection before the server does, which would reset a request. */
+const AGENT = { keepAlive: true, maxFreeSockets: Infinity, timeout: 600_000 };
+
 function agentFor(url) {
-  if (!agents.has(url)) agents.set(url, new Agent({ keepAlive: true, maxFreeSockets: Infinity }));
+  if (!agents.has(url)) agents.set(url, new Agent(AGENT));
   return agents.get(url);
 }
 
