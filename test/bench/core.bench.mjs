@@ -2,6 +2,7 @@
 import { interleave, median, ratio, report, ROUNDS, sample } from './harness.mjs';
 
 const SCRIPT = new URL('core/sample.mjs', import.meta.url);
+const IN_CONTEXT = 'general path in a context';
 
 async function compare(title, job, names, calls, rounds = ROUNDS) {
   const results = await interleave(names, (name) => sample(SCRIPT, job, name, calls), rounds);
@@ -15,13 +16,14 @@ const FEW = Math.min(ROUNDS, 3);
 
 const jobs = {
   async uncontended() {
-    const names = ['ours', 'cockatiel', 'async-sema', 'p-limit', 'general path', 'all on'];
+    const names = ['ours', 'cockatiel', 'async-sema', 'p-limit', 'general path', IN_CONTEXT, 'all on'];
     const results = await compare('An uncontended call', 'uncontended', names, 500_000);
     report('ours / cockatiel', ratio(results.ours, results.cockatiel), { atMost: 1 });
     for (const base of ['general path', 'ours'])
       report(`tenants, priority, parent and breaker on / ${base}`, ratio(results['all on'], results[base]), {
         atMost: 3,
       });
+    report('AsyncLocalStorage alone / general path', ratio(results[IN_CONTEXT], results['general path']));
   },
   async burst() {
     const title = 'Each of 100,000 calls at once, at limit 10';

@@ -1,4 +1,6 @@
 // Each gives `(work, index) => promise` for a limit and a queue length, and loads only its own library.
+import { AsyncLocalStorage } from 'node:async_hooks';
+
 const PRIORITIES = ['critical', 'normal', 'low'];
 
 async function compartment(limit, queue, options = {}, others = {}) {
@@ -26,6 +28,12 @@ export const contenders = {
   async 'general path'(limit, queue) {
     const guard = await compartment(limit, queue, { reservedForCritical: 1 });
     return (work) => guard.execute(work);
+  },
+  /** The least that any call with a tenant can cost, since the calls inside it must inherit that. */
+  async 'general path in a context'(limit, queue) {
+    const guarded = await contenders['general path'](limit, queue);
+    const storage = new AsyncLocalStorage();
+    return (work, index) => guarded(() => storage.run({ index }, work));
   },
   async 'all on'(limit, queue) {
     const options = { parent: 'server', partitions: { maxConcurrentCalls: limit }, circuitBreaker: true };
