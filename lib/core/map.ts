@@ -5,6 +5,7 @@ import { buildCall } from './admission/build-call.js';
 import { currentContext, runInContext, type NestedCall } from './admission/call-context.js';
 import type { CompartmentNode } from './admission/node.js';
 import { SignalCancellation } from './util/cancellation.js';
+import { isThenable } from './util/promises.js';
 import { isRejection, type BulkheadFullException } from './model/exceptions.js';
 import type { CallOptions } from './model/options.js';
 import type { Permit } from './model/permit.js';
@@ -161,11 +162,28 @@ export function mapObservable<Item, Result>(
     subscriber.add(() => stop.abort());
     const execute = async (item: Item): Promise<Result[]> => {
       let started = false;
-      const start = (permit: Permit): Result | PromiseLike<Result> => ((started = true), work(item, permit));
+      let endsStream = false;
+      // Before the slot is freed, or the next item would start in it.
+      const fail = (error: unknown): never => {
+        endsStream = !stop.signal.aborted;
+        stop.abort();
+        throw error;
+      };
+      const start = (permit: Permit): Result | PromiseLike<Result> => {
+        started = true;
+        try {
+          const result = work(item, permit);
+          return isThenable(result) ? Promise.resolve(result).catch(fail) : result;
+        } catch (error) {
+          return fail(error);
+        }
+      };
       try {
         return [await submit(node, buildCall(node, options.classify?.(item), origin), start, true)];
       } catch (error) {
         if (!started && divert(options, item, error)) return [];
+        // The abort of another item must not overtake the error that caused it.
+        if (stop.signal.aborted && !endsStream) return [];
         throw error;
       }
     };

@@ -137,6 +137,29 @@ describe('an Observable', () => {
     });
   });
 
+  test.each(['throws', 'rejects'])(
+    'starts no waiting item once one %s, and ends with that error',
+    async (how) => {
+      const compartment = compartmentWith({ maxConcurrentCalls: 1, maxWaitDuration: '1s' });
+      const running = hold(compartment);
+      const broken = new Error('broken');
+      const [started, seen]: unknown[][] = [[], []];
+      const work = (item: number) => {
+        started.push(item);
+        if (item !== 1) return item;
+        if (how === 'throws') throw broken;
+        return Promise.reject(broken);
+      };
+      const note = (value: unknown) => seen.push(value);
+      compartment.map(range(0, 5), work).subscribe({ next: note, error: note });
+      await running.finish();
+      expect([started, seen]).toEqual([
+        [0, 1],
+        [0, broken],
+      ]);
+    },
+  );
+
   test('unsubscribing cancels the waiters and aborts the signals of running work, which keeps its slots', async () => {
     const compartment = compartmentWith({ maxConcurrentCalls: 1, maxWaitDuration: '1s' });
     const source = new Subject<number>();

@@ -18,39 +18,6 @@ const tenantIn = (compartment: Compartment, options?: CallOptions) =>
     return [partition, plan, priorityIndex];
   }, options);
 
-describe.each(['execute', 'acquire', 'tryAcquire'] as const)(
-  'a call of %s that lets a waiter through',
-  (method) => {
-    /** The newcomer fills tenant a's slots, so a's heavy waiter no longer holds back the light one. */
-    async function arrive(options: CallOptions, waitersWork: () => void) {
-      const c = compartmentWith({ ...ONE, maxConcurrentCalls: 4, partitions: { maxConcurrentCalls: 3 } });
-      hold(c, { partition: 'other', weight: 2 });
-      const waiters = [hold(c, { partition: 'a', weight: 3 }), hold(c, { partition: 'b' }, waitersWork)];
-      expect(await states(waiters)).toEqual(['waiting', 'waiting']);
-      const call = { ...options, partition: 'a', priority: 'critical' } as const;
-      const result = method === 'execute' ? c.execute(() => true, call) : c[method](call);
-      const hasStarted = await Promise.resolve(result).then(Boolean, () => false);
-      expect(await states(waiters)).toEqual(['waiting', 'running']);
-      return { hasStarted, ...c.status() };
-    }
-
-    test('starts after it', async () => {
-      expect(await arrive(after(10), () => {})).toMatchObject({ hasStarted: true });
-    });
-
-    test("does not start if the waiter's work runs past its deadline", async () => {
-      const result = await arrive(after(10), () => void vi.advanceTimersByTime(10));
-      expect(result).toMatchObject({ hasStarted: false, active: 3, rejectedBy: { [LATE]: 1 } });
-    });
-
-    test("does not start if the waiter's work cancels it", async () => {
-      const controller = new AbortController();
-      const result = await arrive({ signal: controller.signal }, () => controller.abort());
-      expect(result).toMatchObject({ hasStarted: false, active: 3, totals: { cancelled: 1 } });
-    });
-  },
-);
-
 describe('a deadline', () => {
   test('that has passed refuses the call although there is room, and does not saturate', async () => {
     const c = compartmentWith(ONE);

@@ -1,35 +1,43 @@
 // A kind of limit is one object behind one interface, and one entry in the list of kinds.
+import * as v from 'valibot';
 import { afterAll, beforeAll, expect, test } from 'vitest';
+import { duration } from '../../lib/core/config/schema.js';
+import { compartmentEntries } from '../../lib/core/config/settings.js';
 import { LIMIT_KINDS } from '../../lib/core/limits/kinds.js';
 import type { LimitKind } from '../../lib/core/limits/limit.js';
 import { advance, attempt, family, hold, states, useFakeClock } from './support.js';
 
 useFakeClock();
 
-/** Starts at most one call every 100 ms. */
+/** `minGap`: the least time between two starts. */
 const spacing: LimitKind = {
   reasons: ['quota-exhausted'],
-  // A real kind has an option of its own, among the public types.
-  appliesTo: ({ maxQueuedCalls }) => maxQueuedCalls === 7,
-  create() {
+  appliesTo: ({ minGap }) => minGap !== undefined,
+  create({ minGap }) {
     let nextStart = 0;
     const msUntilRoom = () => Math.max(0, nextStart - performance.now());
     return {
       check: () => (msUntilRoom() > 0 ? { reason: 'quota-exhausted', isTimed: true } : undefined),
-      take: () => void (nextStart = performance.now() + 100),
+      take: () => void (nextStart = performance.now() + minGap),
       msUntilRoom,
       retryAfterMs: msUntilRoom,
-      configure() {},
+      configure: (settings) => void (minGap = settings.minGap),
     };
   },
 };
 
-beforeAll(() => void LIMIT_KINDS.push(spacing));
-afterAll(() => void LIMIT_KINDS.pop());
+beforeAll(() => {
+  LIMIT_KINDS.push(spacing);
+  compartmentEntries.minGap = v.optional(duration());
+});
+afterAll(() => {
+  LIMIT_KINDS.pop();
+  delete compartmentEntries.minGap;
+});
 
-test('a toy limit refuses, queues, wakes its waiters, and covers children', async () => {
+test('a toy limit refuses, queues, wakes its waiters, covers children, and changes in place', async () => {
   const { top, child, other } = family({
-    top: { maxQueuedCalls: 7 },
+    top: { minGap: '100ms' },
     child: { parent: 'top', maxWaitDuration: 150 },
     other: {},
   });
@@ -42,4 +50,12 @@ test('a toy limit refuses, queues, wakes its waiters, and covers children', asyn
   ]);
   await advance(150);
   expect(await states(calls.slice(2))).toEqual(['running', 'quota-exhausted']);
+
+  top.configure({ minGap: 0 });
+  await advance(50);
+  expect([await attempt(top), await attempt(child), top.status().rejectedBy]).toEqual([
+    'admitted',
+    'admitted',
+    { 'quota-exhausted': 1 },
+  ]);
 });

@@ -1,9 +1,11 @@
+import { connect, type Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Controller, Get, Injectable, UseInterceptors } from '@nestjs/common';
+import { Controller, Get, Injectable, Query, UseInterceptors } from '@nestjs/common';
 import { EventEmitter2, EventEmitterModule, OnEvent } from '@nestjs/event-emitter';
 import { Bulkhead, BulkheadInterceptor, BulkheadRegistry, BulkheadSignal } from 'nestjs-bulkhead';
-import { expect, test } from 'vitest';
-import { deferred } from '../support/async.js';
+import { lastValueFrom, of } from 'rxjs';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { deferred, settle } from '../support/async.js';
 import { eventually, PLATFORMS, startApp, Work } from '../support/nest.js';
 
 const LATE = 'deadline-exceeded';
@@ -131,4 +133,135 @@ test('a fallback has the plan and the deadline of its call, and a decorator that
     ['acme', 'pro', true],
     ['host', undefined, true],
   ]);
+});
+
+test('a handler that BulkheadInterceptor has admitted runs although its client leaves during a pipe', async () => {
+  const work = vi.fn();
+  const [isPiping, hasLeft] = [deferred(), deferred()];
+  @Controller()
+  class Desk {
+    @Get()
+    @UseInterceptors(BulkheadInterceptor)
+    @Bulkhead('desk')
+    handle(@Query({ transform: () => (isPiping.resolve(), hasLeft.promise) }) _query: unknown) {
+      work();
+    }
+  }
+  const { app, port, until } = await startApp({ controllers: [Desk] });
+  app.getHttpServer().on('connection', (socket: Socket) => socket.on('close', () => hasLeft.resolve()));
+  const client = connect(port, '127.0.0.1');
+  client.write('GET / HTTP/1.1\r\nHost: desk\r\n\r\n');
+  await isPiping.promise;
+  client.destroy();
+  await until('desk', { active: 0 });
+  expect(work).toHaveBeenCalledOnce();
+});
+
+/** Call options that lapse, with the function that makes them lapse at once, and what the caller is then told. */
+const LAPSES = {
+  deadline() {
+    const deadline = Date.now() + 10_000;
+    const now = performance.now.bind(performance);
+    const lapse = () => void vi.spyOn(performance, 'now').mockImplementation(() => now() + 10_000);
+    onTestFinished(() => void vi.restoreAllMocks());
+    return { options: { deadline }, lapse, told: LATE };
+  },
+  signal() {
+    const controller = new AbortController();
+    const lapse = () => controller.abort(new Error('cancelled'));
+    return { options: { signal: controller.signal }, lapse, told: 'cancelled' };
+  },
+};
+const toldOf = ({ reason, message }: any) => reason ?? message;
+
+describe.each(['deadline', 'signal'] as const)('a method does not start once its %s has lapsed', (kind) => {
+  test.each(['promise', 'observable', 'generator', 'handler'] as const)(
+    'in the work of a waiter that got its slot at the same time: %s',
+    async (method) => {
+      const { options, lapse, told } = LAPSES[kind]();
+      const work = vi.fn(lapse);
+      const own = { name: 'desk', classify: () => options };
+      @Controller()
+      class Desk {
+        @Bulkhead(own)
+        async promise() {
+          work();
+        }
+
+        @Get()
+        @Bulkhead(own)
+        handler() {
+          work();
+        }
+
+        @Bulkhead(own)
+        async *generator() {
+          yield work();
+        }
+
+        @Bulkhead({ ...own, returns: 'observable' })
+        observable() {
+          return of(work());
+        }
+      }
+      const compartments = { desk: { maxConcurrentCalls: 2, maxWaitDuration: 60_000 } };
+      const { app, status } = await startApp({ controllers: [Desk], options: { compartments } });
+      const desk = app.get(Desk);
+      const call = {
+        promise: () => desk.promise(),
+        handler: async () => desk.handler(),
+        observable: () => lastValueFrom(desk.observable()),
+        generator: async () => {
+          for await (const _ of desk.generator());
+        },
+      }[method];
+      const permit = await app.get(BulkheadRegistry).get('desk').acquire({ weight: 2 });
+      const calls = [call(), call()].map((result) => result.catch(toldOf));
+      await settle();
+      expect(status('desk').queued).toBe(2);
+      permit.release();
+      expect([await Promise.all(calls), work.mock.calls.length, status('desk').active]).toEqual([
+        [undefined, told],
+        1,
+        0,
+      ]);
+    },
+  );
+
+  test('in a pipe, after BulkheadInterceptor has admitted it', async () => {
+    const { options, lapse } = LAPSES[kind]();
+    const work = vi.fn();
+    @Controller()
+    class Desk {
+      @Get()
+      @UseInterceptors(BulkheadInterceptor)
+      @Bulkhead({ name: 'desk', classify: () => options })
+      handle(@Query({ transform: lapse }) _query: unknown) {
+        work();
+      }
+    }
+    const { send, until } = await startApp({ controllers: [Desk] });
+    expect([(await send('GET /')).status, work.mock.calls]).toEqual([kind === 'deadline' ? 504 : 500, []]);
+    await until('desk', { active: 0 });
+  });
+
+  test('while it waits for a decorator further in, which inherits nothing', async () => {
+    const { options, lapse, told } = LAPSES[kind]();
+    @Injectable()
+    class Desk {
+      @Bulkhead({
+        name: 'outer',
+        classify: () => (kind === 'deadline' ? { deadline: Date.now() + 200 } : options),
+      })
+      @Bulkhead({ name: 'inner', maxConcurrentCalls: 1, maxWaitDuration: '1m', inherit: false })
+      async run() {}
+    }
+    const { app, status } = await startApp({ providers: [Desk] });
+    const permit = await app.get(BulkheadRegistry).get('inner').acquire();
+    const result = app.get(Desk).run().catch(toldOf);
+    expect(status('inner').queued).toBe(1);
+    if (kind === 'signal') lapse();
+    expect([await result, status('outer').active, status('inner').queued]).toEqual([told, 0, 0]);
+    permit.release();
+  });
 });

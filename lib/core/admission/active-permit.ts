@@ -67,7 +67,7 @@ export class ActivePermit implements Permit, EnclosingCall {
     this.maybeExtras = undefined;
   }
 
-  /** Takes every limit, with no check. Call it within `scheduler.run`. */
+  /** Takes every limit, with no check. */
   static take(node: CompartmentNode, call: NestedCall, time: number): ActivePermit {
     const permit = new ActivePermit(node, call, time, node.limits.checks);
     const holds = node.limits.uses.outcomes ? (permit.extras.holds = [] as unknown[]) : undefined;
@@ -160,6 +160,10 @@ export class ActivePermit implements Permit, EnclosingCall {
     return extras.controller.signal;
   }
 
+  get cancellation(): Cancellation | undefined {
+    return either(this.call.cancellation, enforcedDeadline(this.node, this.call));
+  }
+
   get holdsSlots(): boolean {
     return !this.released || (this.maybeExtras !== undefined && this.maybeExtras.sharers > 0);
   }
@@ -232,10 +236,6 @@ export class ActivePermit implements Permit, EnclosingCall {
     return (this.maybeExtras ??= new Extras());
   }
 
-  private get cancellation(): Cancellation | undefined {
-    return either(this.call.cancellation, enforcedDeadline(this.node, this.call));
-  }
-
   /** A caller who leaves must not hide a real failure, so only the abort itself is a cancel. */
   private isCancel(error: unknown): boolean {
     const { cancellation, deadline } = this.call;
@@ -256,8 +256,7 @@ export class ActivePermit implements Permit, EnclosingCall {
     const { node, call, bucket } = this;
     if (!node.obeysRetryAfter) return;
     obeyRetryAfter(node, call.partition, bucket.startedAt, answer);
-    const twin = node.shadow?.node;
-    if (twin !== undefined) obeyRetryAfter(twin, call.partition, bucket.startedAt, answer);
+    if (node.shadow !== undefined) obeyRetryAfter(node.shadow.node, call.partition, bucket.startedAt, answer);
   }
 
   private get ownSlots(): number {

@@ -75,44 +75,41 @@ function takeByAllRules<T>(
   start: Start<T>,
   releasesItself: boolean,
 ): ActivePermit | NotTaken<T> {
-  const call = node.noteArrival(given);
-  const attempt = takeIfWanted(node, call);
-  if (attempt === undefined) return rejectSoon(noteCancel(node, call, abortOf(call)!.reason));
-  if (!(attempt instanceof ActivePermit) || node.limits.uses.remote)
-    return waitOrRefuse(node, call, attempt, start, releasesItself);
-  attempt.begin();
-  return attempt;
+  // The work of a waiter that is due may release the slot that this call shares.
+  given.enclosing?.retain();
+  try {
+    const call = node.noteArrival(given);
+    const cancellation = call.cancellation?.aborted ? call.cancellation : call.group?.cancellation;
+    if (isCancelled(node, call, cancellation))
+      return rejectSoon(noteCancel(node, call, cancellation!.reason));
+    const attempt = tryTake(node, call);
+    if (!(attempt instanceof ActivePermit) || node.limits.uses.remote)
+      return waitOrRefuse(node, call, attempt, start, releasesItself);
+    attempt.begin();
+    return attempt;
+  } finally {
+    given.enclosing?.unref();
+  }
 }
 
 /** For a call that never waits, and needs no error. It is counted all the same. */
 export function takeIfFree(node: CompartmentNode, given: NestedCall): ActivePermit | undefined {
+  given.enclosing?.retain();
   const call = node.noteArrival(given);
-  const attempt = takeIfWanted(node, call);
-  if (attempt instanceof ActivePermit) {
-    attempt.begin();
-    return attempt;
-  }
-  if (attempt === undefined) node.counters.cancelled(call);
+  const attempt = isCancelled(node, call, call.cancellation) ? undefined : tryTake(node, call);
+  if (attempt instanceof ActivePermit) attempt.begin();
+  else if (attempt === undefined) node.counters.cancelled(call);
   else noteRefusedAtOnce(node, call, attempt);
-  return undefined;
+  given.enclosing?.unref();
+  return attempt instanceof ActivePermit ? attempt : undefined;
 }
 
-/** As `tryTake`, or undefined for a call that is cancelled. */
-function takeIfWanted(node: CompartmentNode, call: NestedCall): ActivePermit | Block | undefined {
-  const attempt = abortOf(call) === undefined ? tryTake(node, call) : undefined;
-  // Waiters that it let through have run meanwhile, and may have cancelled it or used up its time.
-  if (abortOf(call) === undefined && !isLate(node, call)) return attempt;
-  if (attempt instanceof ActivePermit) attempt.undo();
-  // The deadline comes first, since the signal may be that of a permit with the same deadline.
-  return isLate(node, call) ? DEADLINE_EXCEEDED : undefined;
+/** A passed deadline comes first, since the signal may be that of a permit with the same deadline. */
+function isCancelled(node: CompartmentNode, call: NestedCall, by: Cancellation | undefined): boolean {
+  return by !== undefined && by.aborted && !isLate(node, call);
 }
 
-function abortOf({ cancellation, group }: NestedCall): Cancellation | undefined {
-  if (cancellation?.aborted) return cancellation;
-  return group?.cancellation?.aborted ? group.cancellation : undefined;
-}
-
-/** Takes everything that the call needs in one step, or says what blocks it. */
+/** Takes everything that the call needs in one step, or says what blocks it. No work of a waiter runs meanwhile. */
 export function tryTake(node: CompartmentNode, call: NestedCall): ActivePermit | Block {
   if (isLate(node, call)) return DEADLINE_EXCEEDED;
   const { queue, context } = node;
@@ -123,17 +120,11 @@ export function tryTake(node: CompartmentNode, call: NestedCall): ActivePermit |
     traffic.noteArrival(time);
     if (isWaitedFor && !isBacklog(call)) limits.requestShare.noteRequest(call);
   }
-  if (!isWaitedFor) return node.blockOf(call) ?? ActivePermit.take(node, call, time);
-
-  queue.catchUp();
-  return (
-    node.blockOf(call) ??
-    context.scheduler.run(() => {
-      // The waiter that held others back may now be blocked by a limit of its own, and so be skipped.
-      context.scheduler.dispatch(queue);
-      return ActivePermit.take(node, call, time);
-    })
-  );
+  const block = node.blockOf(call);
+  if (block !== undefined) return block;
+  // The waiter that held others back may now be blocked by a limit of its own, and so be skipped.
+  if (isWaitedFor) context.scheduler.dispatch(queue);
+  return ActivePermit.take(node, call, time);
 }
 
 /** The rest of a call that cannot simply start: `attempt` is what `tryTake` gave. */

@@ -65,16 +65,20 @@ function complete(node: CompartmentNode, options: CallOptions, origin: CallOrigi
 
   const around = context?.permits ?? NO_CALLS;
   const stacked = origin.stacked ?? NO_CALLS;
-  const isNested = around.length + stacked.length > 0;
-  const shared = isNested && !origin.needsOwnSlot ? findShared(node, stacked, around) : undefined;
-  const holders = isNested ? [...around, ...stacked].filter(isHeldByGroup) : NO_CALLS;
   const inherits = options.inherit ?? origin.inherit ?? node.settings.inherit;
   const outer = inherits ? (stacked.at(-1)?.call ?? context) : undefined;
   const inherited = isJob && outer !== undefined ? inheritInJob(node, outer) : outer;
   const partition = options.partition == null ? inherited?.partition : partitionOf(node, options, isJob);
+  const plan = options.plan ?? (partition === inherited?.partition ? inherited?.plan : undefined);
+  // First, since a new plan may start waiters, whose work may release the slots around this call.
+  notePlan(node, { partition, plan });
+
+  const isNested = around.length + stacked.length > 0;
+  const shared = isNested && !origin.needsOwnSlot ? findShared(node, stacked, around) : undefined;
+  const holders = isNested ? [...around, ...stacked].filter(isHeldByGroup) : NO_CALLS;
   const call: NestedCall = {
     partition,
-    plan: options.plan ?? (partition === inherited?.partition ? inherited?.plan : undefined),
+    plan,
     priorityIndex:
       priority === undefined ? (inherited?.priorityIndex ?? NORMAL) : PRIORITIES.indexOf(priority),
     weight,
@@ -93,7 +97,6 @@ function complete(node: CompartmentNode, options: CallOptions, origin: CallOrigi
     holders,
     group,
   };
-  notePlan(node, call);
   // No fallback stands in for a call that is too large, so a job that has one must run too.
   return isJob && node.limits.canNeverFit(call)
     ? cutToFit(node, { ...call, waiting: 'job', isInner: holders.length > 0 })

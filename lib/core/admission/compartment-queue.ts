@@ -222,6 +222,7 @@ export class CompartmentQueue implements QueueHost<QueuedCall>, Dispatchable {
 
   /** On a busy event loop, newcomers would otherwise take each token before the waiters' timer fires. */
   catchUp(): void {
+    this.scheduler.flush();
     // An adaptive queue changes its order by the clock, which can also give the turn to a waiter that fits.
     if (this.parent !== undefined) for (const queue of this.queues) queue?.rejoinParent();
     const requests = this.queues[this.depth * QUEUES_PER_LEVEL + REQUESTS];

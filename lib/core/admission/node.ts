@@ -129,8 +129,12 @@ export class CompartmentNode {
     context.scheduler.dispatch(queue);
   }
 
-  /** Call it first for each call that does not take the fast path, and go on with the call that it gives. */
+  /**
+   * Call it first for each call that does not take the fast path, and go on with the call that it gives. Waiters that
+   * are due start here, so that their work cannot come between the call's checks and its start.
+   */
   noteArrival<C extends Call>(call: C): C {
+    if (this.queue.isWaitedFor) this.queue.catchUp();
     const { loop } = this.context;
     // A call that shares its whole slot is part of one that has arrived already.
     if (loop === undefined || call.sharedLevels > this.limits.depth) return call;
@@ -212,13 +216,13 @@ export class CompartmentNode {
 
   private onPauseChanged(durationMs: number): void {
     const { name: compartment, context } = this;
-    const twin = this.settings.mode === 'observe' ? this.shadow?.node.pause : undefined;
+    const shadowPause = this.settings.mode === 'observe' ? this.shadow?.node.pause : undefined;
     if (durationMs > 0) {
       context.observers.announce({ type: 'paused', compartment, durationMs });
-      twin?.extend(durationMs);
+      shadowPause?.extend(durationMs);
     } else {
       context.observers.announce({ type: 'resumed', compartment });
-      twin?.end();
+      shadowPause?.end();
     }
     context.scheduler.run(() => this.rebuildLimits());
   }

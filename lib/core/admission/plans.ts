@@ -1,5 +1,4 @@
-import type { TenantTable } from '../limits/tenant-table.js';
-import type { Call } from '../model/call.js';
+import type { Caller, TenantTable } from '../limits/tenant-table.js';
 import type { CompartmentNode } from './node.js';
 
 /** Names come from callers, so only this many are kept and reported. */
@@ -8,7 +7,7 @@ const MAX_UNKNOWN_PLANS = 20;
 const unknownPlans = new WeakMap<TenantTable, Set<string>>();
 
 /** Puts the call's tenant on the plan that it names. Call it once for each call, before any limit is asked about it. */
-export function notePlan(node: CompartmentNode, call: Call): void {
+export function notePlan(node: CompartmentNode, call: Caller): void {
   const { plan, partition } = call;
   if (plan === undefined) return;
   let waitingIn: CompartmentNode[] | undefined;

@@ -55,6 +55,11 @@ export class Scheduler {
     if (this.queues.push(queue) === 1 && !this.isChanging) queueMicrotask(() => this.run(() => {}));
   }
 
+  /** Dispatches now what was left for a microtask. */
+  flush(): void {
+    if (this.queues.length > 0) this.run(() => {});
+  }
+
   /** Runs users' code once this change is complete. */
   defer(task: () => void): void {
     this.tasks.push(task);

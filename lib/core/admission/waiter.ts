@@ -6,6 +6,7 @@ import type { Block } from '../limits/limit.js';
 import { EVENT_LOOP_BUSY } from '../limits/pacer.js';
 import { FULL, PARENT_FULL } from '../limits/slots.js';
 import { isBacklog, type Waiting } from '../model/call.js';
+import type { BulkheadFullException } from '../model/exceptions.js';
 import type { TenantQueue } from '../queue/fair-queue.js';
 import { now } from '../util/clock.js';
 import { rejecting } from '../util/promises.js';
@@ -33,6 +34,13 @@ export function noteCancel(
   noteAbort(node.name, reason);
   node.counters.cancelled(call, arrivedAt);
   return reason;
+}
+
+/** For a call that has its slots and has not started. Counts and gives its refusal, if its deadline has passed. */
+export function refuseIfLate({ node, call }: ActivePermit, waitedMs = 0): BulkheadFullException | undefined {
+  if (!isLate(node, call)) return undefined;
+  node.counters.rejected(call, DEADLINE_EXCEEDED.reason, waitedMs);
+  return node.rejection(call, DEADLINE_EXCEEDED, waitedMs);
 }
 
 /**
@@ -262,10 +270,8 @@ export class Waiter extends AsyncResource implements QueuedCall, InnerWaiter {
       if (cancellation?.aborted) throw cancellation.reason;
     } catch (reason) {
       permit.undo();
-      if (!isLate(node, call)) return Promise.reject(noteCancel(node, call, reason, arrivedAt));
-      const waitedMs = Math.round(now() - arrivedAt);
-      node.counters.rejected(call, DEADLINE_EXCEEDED.reason, waitedMs);
-      return Promise.reject(node.rejection(call, DEADLINE_EXCEEDED, waitedMs));
+      const late = refuseIfLate(permit, Math.round(now() - arrivedAt));
+      return Promise.reject(late ?? noteCancel(node, call, reason, arrivedAt));
     }
     permit.begin(arrivedAt);
     try {

@@ -24,7 +24,7 @@ export class RateLimitedLog {
     }
     const timer = setInterval(() => this.report(message) || this.forget(message), QUIET_MS).unref();
     this.repeats.set(message, { level, count: 0, timer });
-    this.logger[level](cause === undefined ? message : `${message} ${describeCause(cause)}`);
+    this.print(level, cause === undefined ? message : `${message} ${describeCause(cause)}`);
   }
 
   /** Logs the repeats that are still unreported. */
@@ -39,8 +39,16 @@ export class RateLimitedLog {
     const repeats = this.repeats.get(message)!;
     const { level, count } = repeats;
     repeats.count = 0;
-    if (count > 0) this.logger[level](`${message} (${count} more ${count === 1 ? 'time' : 'times'})`);
+    if (count > 0) this.print(level, `${message} (${count} more ${count === 1 ? 'time' : 'times'})`);
     return count > 0;
+  }
+
+  private print(level: Level, line: string): void {
+    try {
+      this.logger[level](line);
+    } catch {
+      // Lines are written while slots are taken and given back, which a broken logger must not interrupt.
+    }
   }
 
   private forget(message: string): void {

@@ -1,15 +1,13 @@
 import { Logger, type Type } from '@nestjs/common';
 import { didYouMean } from '../../core/config/did-you-mean.js';
 import { BulkheadConfigError } from '../../core/model/config-error.js';
-import { isJobMethod } from '../jobs/job-methods.js';
+import { isEventHandler } from '../internals/metadata.js';
+import { isJobMethod } from '../internals/job-methods.js';
 import { methodsOf } from '../reflection.js';
 import type { Plan } from '../runtime/plan.js';
 import { TRANSPORTS } from '../transports/transports.js';
 import type { Endpoint } from './endpoints.js';
 import type { DeclaredStep } from './steps.js';
-
-/** Nest's `PatternHandler.EVENT`. */
-const EVENT_PATTERN = 2;
 
 /** On an instance, since a fallback may be a property. */
 export function checkFallbacks({ type, method, steps }: Plan, instance: object): void {
@@ -43,9 +41,7 @@ function handlesOnlyEvents(type: Type, key: string): boolean {
   const method = type.prototype[key];
   const transports = TRANSPORTS.filter((transport) => transport.handles(method));
   if (transports.length === 0) return isJobMethod(type, key);
-  return (
-    transports.length === 1 && Reflect.getMetadata('microservices:handler_type', method) === EVENT_PATTERN
-  );
+  return transports.length === 1 && isEventHandler(method);
 }
 
 export function checkEndpointName({ entry, optionPath }: Endpoint, names: string[]): void {

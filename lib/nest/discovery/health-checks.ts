@@ -1,7 +1,7 @@
 import type { Type } from '@nestjs/common';
 import type { Container } from '../internals/container.js';
 import { injectedTokens } from '../internals/injected-tokens.js';
-import { HEADERS_METADATA } from '../internals/metadata.js';
+import { API_RESPONSE_METADATA, HEADERS_METADATA } from '../internals/metadata.js';
 import type { Method } from '../reflection.js';
 
 /** By name, so that terminus is not loaded. */
@@ -35,7 +35,7 @@ function forbidsCaching(method: Method): boolean {
 
 function documentsHealthCheck(method: Method): boolean {
   return (
-    Reflect.getMetadata('swagger/apiResponse', method)?.[503]?.description ===
+    Reflect.getMetadata(API_RESPONSE_METADATA, method)?.[503]?.description ===
     'The Health Check is not successful'
   );
 }

@@ -2,7 +2,7 @@ import type { Type } from '@nestjs/common';
 import type { BulkheadRegistry } from '../../core/registry.js';
 import { classDeclarations, coveredByClass } from '../decorators/class-methods.js';
 import { signalParameters, type GuardedMethod } from '../decorators/guarded-method.js';
-import { jobKindsOf } from '../jobs/job-methods.js';
+import { jobKindsOf } from '../internals/job-methods.js';
 import type { ModuleSettings } from '../options.js';
 import { unproxied } from '../reflection.js';
 import { injectRuntime } from '../runtime/applications.js';

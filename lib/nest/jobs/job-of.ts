@@ -2,7 +2,7 @@ import { currentJob, logOf } from '../../core/extension.js';
 import { currentEmission } from '../internals/event-emitter.js';
 import type { Plan } from '../runtime/plan.js';
 import { bullMqJobOf } from './bullmq-job.js';
-import { jobKindsOf, type JobKind } from './job-methods.js';
+import { jobKindsOf, type JobKind } from '../internals/job-methods.js';
 import { listenerJobOf } from './listener-job.js';
 import { MethodJob, type JobHost } from './method-job.js';
 

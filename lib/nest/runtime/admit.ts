@@ -2,7 +2,7 @@ import { either, SignalCancellation, type Cancellation } from '../../core/util/c
 import { isRejection } from '../../core/model/exceptions.js';
 import { isThenable } from '../../core/util/promises.js';
 import type { CallOptions } from '../../core/model/options.js';
-import { buildCall, take, type ActivePermit, type NestedCall } from '../../core/extension.js';
+import { buildCall, refuseIfLate, take, type ActivePermit, type NestedCall } from '../../core/extension.js';
 import type { Fallback } from '../options.js';
 import { canRetry } from '../transports/errors.js';
 import { Permits } from './permits.js';
@@ -42,11 +42,10 @@ export function admit(
     let call: NestedCall | undefined;
     let attempt: ReturnType<typeof take<ActivePermit>>;
     try {
-      // An outer decorator's `maxCallDuration` also ends the wait for an inner one.
-      const cancellation =
-        held.length > 0 && permits.hasTimeout
-          ? either(caller, new SignalCancellation(permits.signal))
-          : caller;
+      // An outer decorator's signal, deadline and `maxCallDuration` also end the wait for an inner one.
+      const timeout =
+        held.length > 0 && permits.hasTimeout ? new SignalCancellation(permits.signal) : undefined;
+      const cancellation = held.length > 0 ? either(held.at(-1)!.cancellation, timeout) : caller;
       call = buildCall(step.compartment.node, options?.[held.length], {
         cancellation,
         isRequest,
@@ -61,13 +60,31 @@ export function admit(
     if (isThenable(attempt)) {
       return attempt.then(
         (permit) => (held.push(permit), admit(steps, options, caller, isRequest, maySkip, permits)),
-        (error: unknown) => refuse(permits, step, call, error),
+        (error: unknown) =>
+          (isRejection(error) ? undefined : refuseLate(steps, permits)) ?? refuse(permits, step, call, error),
       );
     }
     if (attempt instanceof Error) return refuse(permits, step, call, attempt);
     held.push(attempt);
   }
   return permits;
+}
+
+/** For a result that is not from this very moment: other work has run since, so the call may be late or cancelled. */
+export function recheck(steps: Step[], result: AdmitResult, mayCancel: boolean): AdmitResult {
+  if (result instanceof Refusal) return result;
+  const late = refuseLate(steps, result);
+  const { call } = result.all.at(-1)!;
+  if (late !== undefined || !mayCancel || !call.cancellation?.aborted) return late ?? result;
+  return refuse(result, steps.at(-1)!, call, call.cancellation.reason);
+}
+
+function refuseLate(steps: Step[], permits: Permits): Refusal | undefined {
+  for (const [index, permit] of permits.all.entries()) {
+    const error = refuseIfLate(permit);
+    if (error !== undefined) return refuse(permits, steps[index]!, permit.call, error);
+  }
+  return undefined;
 }
 
 const handOver = (permit: ActivePermit): ActivePermit => permit;

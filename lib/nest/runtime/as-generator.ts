@@ -31,7 +31,7 @@ export function asGenerator(invocation: Invocation): Generator {
 
 async function* generate(invocation: Invocation, reader: Unsubscription): Generator {
   try {
-    const result = await invocation.admit(reader);
+    const result = invocation.recheck(await invocation.admit(reader));
     if (result instanceof Refusal) return yield* standIn(invocation, result);
     return yield* runAndSettle(invocation, result, hold) as Generator;
   } catch (error) {

@@ -8,12 +8,13 @@ import { runAndSettle } from './run-and-settle.js';
 
 /** A call of a handler, which may return anything that Nest accepts. `early` comes from `BulkheadInterceptor`. */
 export function asHandler(invocation: Invocation, early: AdmitResult | undefined): unknown {
-  const result = early ?? invocation.admit();
+  if (early !== undefined) return proceed(invocation, invocation.recheck(early));
+  const result = invocation.admit();
   // A caller or a decorator further out may expect a promise.
-  if (result instanceof Refusal && early === undefined) return fallBackAsPromise(invocation, result);
+  if (result instanceof Refusal) return fallBackAsPromise(invocation, result);
   if (!isThenable(result)) return proceed(invocation, result);
   invocation.caller?.onWait?.();
-  return result.then((settled) => proceed(invocation, settled));
+  return result.then((settled) => proceed(invocation, invocation.recheck(settled)));
 }
 
 function proceed(invocation: Invocation, result: AdmitResult): unknown {

@@ -24,7 +24,8 @@ export function settleAnyValue(invocation: Invocation, permits: Permits, value: 
 function admitEach(invocation: Invocation, run: (permits: Permits) => unknown): Observable<unknown> {
   return admitOnSubscribe(
     (cancellation) => invocation.admit(cancellation),
-    (result, subscriber) => {
+    (admitted, subscriber) => {
+      const result = invocation.recheck(admitted);
       let ended = false;
       const end = (): void => void (ended = true);
       if (!(result instanceof Refusal)) subscriber.add(() => ended || result.abort(subscriberLeft()));

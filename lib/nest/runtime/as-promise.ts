@@ -16,7 +16,7 @@ export function asPromise(invocation: Invocation): Promise<unknown> {
     return Promise.reject(error);
   }
   return isThenable(result)
-    ? result.then((settled) => proceed(invocation, settled))
+    ? result.then((settled) => proceed(invocation, invocation.recheck(settled)))
     : proceed(invocation, result);
 }
 

@@ -4,7 +4,7 @@ import { classDeclarations, guardedMethodsOf } from '../decorators/class-methods
 import { watchEmitters } from '../internals/event-emitter.js';
 import { HEADERS_METADATA, SSE_METADATA } from '../internals/metadata.js';
 import { runSagaCommandsAsJobs } from '../internals/sagas.js';
-import { jobKindsOf } from '../jobs/job-methods.js';
+import { jobKindsOf } from '../internals/job-methods.js';
 import type { ModuleSettings } from '../options.js';
 import { methodsOf, type Method } from '../reflection.js';
 import { graphql } from '../transports/graphql.js';

@@ -6,7 +6,7 @@ import { HandlerContext } from '../handler-context.js';
 import type { Method } from '../reflection.js';
 import { isBulkheadError, isPastDeadline } from '../transports/errors.js';
 import type { BulkheadError, Caller } from '../transports/transport.js';
-import { admit, type Refusal, type AdmitResult } from './admit.js';
+import { admit, recheck, type Refusal, type AdmitResult } from './admit.js';
 import { classify } from './classify.js';
 import { callerContext, withStreamsInContext } from './contexts.js';
 import type { Permits } from './permits.js';
@@ -43,6 +43,12 @@ export class Invocation {
     return context === currentContext()
       ? this.takePermits(cancellation)
       : runInContext(context, () => this.takePermits(cancellation));
+  }
+
+  /** Call it just before `callMethod`, unless the call was admitted in the same step. */
+  recheck(result: AdmitResult): AdmitResult {
+    // It runs although its client or broker has left since. An upload may be whole, and an event acked.
+    return recheck(this.plan.steps, result, !this.caller?.cancellation?.aborted);
   }
 
   callMethod(permits: Permits): unknown {

@@ -1,13 +1,12 @@
 import type { Socket } from 'node:net';
 import { IntrinsicException } from '@nestjs/common';
 import type { ModuleRef } from '@nestjs/core';
+import { FIELD_RESOLVER_METADATA, RESOLVER_METADATA } from '../internals/metadata.js';
 import { fieldsOf } from '../jobs/request-fields.js';
 import type { Method } from '../reflection.js';
 import { Disconnect, SOCKET_CLOSE } from './disconnect.js';
 import { detailsOf, translation } from './errors.js';
 import type { BulkheadError, Transport } from './transport.js';
-
-const RESOLVER_MARKS = ['graphql:resolver_type', 'graphql:resolve_property', 'graphql:resolve_reference'];
 
 /** GraphQL sends any error's `extensions`. Apollo's driver would replace the code of an HttpException. */
 function translate(error: BulkheadError): Error {
@@ -17,7 +16,7 @@ function translate(error: BulkheadError): Error {
 }
 
 export const isFieldResolver = (method: Method): boolean =>
-  Reflect.hasMetadata('graphql:resolve_property', method);
+  Reflect.hasMetadata(FIELD_RESOLVER_METADATA, method);
 
 /** By default Nest runs no filters for field resolvers, and so not the one that translates our errors. */
 export function filtersFields(moduleRef: ModuleRef): boolean {
@@ -51,7 +50,7 @@ function socketOf(shared: SharedContext | undefined): Socket | undefined {
 export const graphql: Transport = {
   contextType: 'graphql',
 
-  handles: (method) => RESOLVER_MARKS.some((mark) => Reflect.hasMetadata(mark, method)),
+  handles: (method) => RESOLVER_METADATA.some((mark) => Reflect.hasMetadata(mark, method)),
 
   defaultArguments: (args) => args.map((value) => ({ value })),
 

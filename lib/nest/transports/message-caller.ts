@@ -4,13 +4,11 @@ import type { Cancellation } from '../../core/util/cancellation.js';
 import type { Delivery } from '../brokers/delivery.js';
 import { EventJob } from '../brokers/event-job.js';
 import { deliveryOf } from '../brokers/message-server.js';
+import { isEventHandler } from '../internals/metadata.js';
 import { DisconnectAfterSending, SOCKET_CLOSE } from './disconnect.js';
 import { codeOf, replyOf } from './errors.js';
 import { RpcCaller, type RpcExceptionType } from './rpc-caller.js';
 import type { BulkheadError } from './transport.js';
-
-/** Nest's PatternHandler.EVENT. */
-const EVENT_HANDLER = 2;
 
 /** What we use of the context that Nest makes for each message. A custom transport may give none. */
 interface Source {
@@ -40,10 +38,7 @@ export class MessageCaller extends RpcCaller {
   get isEvent(): boolean {
     // A guard that calls back from a shared connection loses the job's context.
     const handler = this.execution.getHandler();
-    return (
-      this.job !== undefined ||
-      (handler != null && Reflect.getMetadata('microservices:handler_type', handler) === EVENT_HANDLER)
-    );
+    return this.job !== undefined || (handler != null && isEventHandler(handler));
   }
 
   /** An event outlives its sender. Like a request from a broker, it ends only if the broker takes it back. */

@@ -1,5 +1,6 @@
 import type { ExecutionContext } from '@nestjs/common';
 import { of, throwError } from 'rxjs';
+import { RPC_HANDLER_METADATA } from '../internals/metadata.js';
 import { methodsOf } from '../reflection.js';
 import { GrpcCaller, grpcCallIn } from './grpc.js';
 import { MessageCaller } from './message-caller.js';
@@ -27,7 +28,7 @@ function keyOf(context: ExecutionContext): string {
 export const rpc: Transport = {
   contextType: 'rpc',
 
-  handles: (method) => Reflect.hasMetadata('microservices:handler_type', method),
+  handles: (method) => Reflect.hasMetadata(RPC_HANDLER_METADATA, method),
 
   async load() {
     ({ RpcException } = await import('@nestjs/microservices'));

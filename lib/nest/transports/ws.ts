@@ -1,5 +1,6 @@
 import type { EventEmitter } from 'node:events';
 import type { ExecutionContext } from '@nestjs/common';
+import { WS_HANDLER_METADATA } from '../internals/metadata.js';
 import { DisconnectAfterSending, endingOn } from './disconnect.js';
 import { replyOf, translation } from './errors.js';
 import type { BulkheadError, Transport } from './transport.js';
@@ -29,7 +30,7 @@ function replyTo(context: ExecutionContext, error: BulkheadError): object {
 export const ws: Transport = {
   contextType: 'ws',
 
-  handles: (method) => Reflect.hasMetadata('websockets:message_mapping', method),
+  handles: (method) => Reflect.hasMetadata(WS_HANDLER_METADATA, method),
 
   async load() {
     ({ WsException } = await import('@nestjs/websockets'));

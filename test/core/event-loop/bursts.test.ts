@@ -165,6 +165,18 @@ test('a flood on a route whose provider is paced is refused, and the rest served
   ]);
 });
 
+test('a request of a burst that never gets its turn is refused soon after a burst would have ended', async () => {
+  const { heavy } = setUp({ heavy: {} });
+  loop.offer(300, 500, () => request(heavy, 8));
+  await loop.run(1000);
+  const { queued } = heavy.status();
+  heavy.resize({ maxConcurrentCalls: 0 });
+  await loop.run(1000);
+  expect([queued > 10, heavy.status().queued]).toEqual([true, queued]);
+  await loop.run(3500);
+  expect(heavy.status()).toMatchObject({ queued: 0, totals: { rejected: queued } });
+});
+
 test('a worker that waits longer than expected still gives up at its deadline', async () => {
   const { heavy } = setUp({ heavy: {} });
   startJob(heavy, 8, 2000, () => 5);

@@ -19,7 +19,6 @@ const current = new AsyncLocalStorage();
 
 class Request extends Call {
   expected = undefined;
-  fitOnArrival = false;
   victim = undefined;
   reason = undefined;
   displacedAt = undefined;

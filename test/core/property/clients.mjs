@@ -58,7 +58,8 @@ export class Clients {
     level.calls++;
     this.waiting.push(call);
     try {
-      await this.#submit(call, (permit) => this.#run(call, permit, work));
+      call.start = (permit) => this.#run(call, permit, work);
+      await this.#submit(call);
       this.require(call.startedAt !== undefined, `call ${id} resolved and never ran`);
     } catch (error) {
       if (call.startedAt === undefined) this.#refused(call, error);
@@ -108,7 +109,7 @@ export class Clients {
     }
   }
 
-  #submit({ level, kind, options }, work) {
+  #submit({ level, kind, options, start: work }) {
     const { Job, buildCall, submit, runInContext } = this.library;
     const compartment = this.registry.get(level.name);
     const { node } = compartment;

@@ -47,7 +47,6 @@ class Trial {
       call.weight = largestWeight(call);
       this.seen.add('cut-to-fit');
     }
-    call.obstacleOnArrival = obstacleOf(call);
     const options = { partition: tenant, priority: PRIORITIES[rank], weight, cost };
     this.trace?.(
       `${isJob ? 'job' : 'request'} ${call.id} on ${level.name} ${JSON.stringify(options)} in ${outer?.id}`,
@@ -79,8 +78,7 @@ class Trial {
 
   start(call) {
     const { id, isJob, around, arrivedAt, level, hasWaited } = call;
-    // A newcomer takes its slots before the waiters that it unblocks, but starts after them.
-    const obstacle = hasWaited ? obstacleOf(call) : call.obstacleOnArrival;
+    const obstacle = obstacleOf(call);
     this.trace?.(`  ${id} starts`);
     if (call.state !== 'waiting') this.require(false, `call ${id} ran twice`);
     if (obstacle !== undefined) {

@@ -67,9 +67,12 @@ class Trial {
   async call(level, kind) {
     const call = this.clients.draft(this.calls++, level, kind);
     const answered = this.clients.make(call, () => this.work(level));
-    if (this.isPaced(level) || (level.callsInner && this.isPaced(this.inner))) this.seen.add(`paced-${kind}`);
-    else if (call.maxWaitMs < Infinity)
-      this.clock.after(call.maxWaitMs, () => this.checkAnswered(call, LATE_TURNS));
+    const isPaced = this.isPaced(level) || (level.callsInner && this.isPaced(this.inner));
+    if (isPaced) this.seen.add(`paced-${kind}`);
+    const waitMs = isPaced ? this.longestPacedWait(call) : call.maxWaitMs;
+    const endsAt = Math.min(this.clock.now + waitMs, call.options.deadline ?? Infinity);
+    if (endsAt < Infinity)
+      this.clock.after(endsAt - this.clock.now, () => this.checkAnswered(call, LATE_TURNS));
     await answered;
     if (call.startedAt > call.arrivedAt + call.maxWaitMs + 500) this.seen.add('served-in-a-burst');
     if (call.reason !== 'event-loop-busy') return;
@@ -84,6 +87,17 @@ class Trial {
     if (callsInner) await this.call(this.inner, 'call');
   }
 
+  /** How long a burst may wait is the library's estimate. Calls that are no requests may be a job's workers, which wait on. */
+  longestPacedWait({ level, kind, start }) {
+    const waiter = this.registry
+      .get(level.name)
+      .node.queue.waiters.all()
+      .find((other) => other.start === start);
+    if (waiter === undefined) return 0;
+    const mayWaitOn = kind === 'job' || (kind === 'call' && waiter.call.minWaitMs > 0);
+    return mayWaitOn ? Infinity : waiter.maxWaitMs;
+  }
+
   isPaced({ name }) {
     return this.registry.get(name).status().cpu?.paced === true;
   }
@@ -91,7 +105,7 @@ class Trial {
   checkAnswered(call, turns) {
     if (!this.clients.waiting.includes(call)) return;
     if (turns > 0) this.clock.after(2, () => this.checkAnswered(call, turns - 1));
-    else this.require(false, `call ${call.id} is overdue, though nothing paced it`);
+    else this.require(false, `call ${call.id} is overdue`);
   }
 }
 

@@ -23,9 +23,6 @@ const SILENCE_MS = 1000;
 /** The longest that a waiter is kept past its wait for a store's answer. */
 const LAST_ANSWER_MS = 100;
 
-const blockOf = (call) =>
-  obstacleOf(call) ?? openCircuitOf(call) ?? (isKeptOut(call) ? 'an override' : undefined);
-
 /**
  * Is told what the library does with each request, and checks it against the model.
  * A call that is asking the store holds its local limits unseen, so some rules wait until the store has answered.
@@ -54,7 +51,6 @@ export class Referee {
   /** Call it just before the call is made. */
   arrives(call, canPredict) {
     call.expected = canPredict && !call.level.root.isClustered ? this.#predict(call) : undefined;
-    call.fitOnArrival = !canPredict && blockOf(call) === undefined;
     if (!call.level.waiters.some(({ deadline }) => deadline < Infinity))
       call.level.lastEmptyAt = this.clock.now;
     call.reversedStartsBefore = this.#reversedStarts;
@@ -88,11 +84,8 @@ export class Referee {
     for (const above of path)
       if (above.isAdaptive) above.adaptiveLimit = Math.max(above.adaptiveLimit, this.statusOf(above).limit);
     if (level.root.isClustered) this.#checkClusteredStart(call);
-    // A newcomer was judged on arrival. It takes its slots before the waiters that it unblocks, but starts after them.
-    else if (!call.hasWaited && !call.victim && (call.expected !== undefined || call.fitOnArrival))
-      this.#checkFitsBesideWaiters(call);
     else {
-      const obstacle = blockOf(call);
+      const obstacle = obstacleOf(call) ?? openCircuitOf(call) ?? (isKeptOut(call) && 'an override');
       if (obstacle) this.require(false, `call ${id} started in spite of ${obstacle}`);
       if (call.hasWaited && !mayBeNext(call))
         this.require(false, `call ${id} passed an earlier one of its tenant`);
@@ -280,13 +273,6 @@ export class Referee {
       root.isClustered &&
       this.levels.some((level) => level.root === root && (level.bucket ?? level.tenants?.haveQuotas))
     );
-  }
-
-  /** What must hold in whichever order they took their slots. */
-  #checkFitsBesideWaiters(call) {
-    const overfilled = call.path.find(({ enforces, active, max }) => enforces && active + call.weight > max);
-    if (overfilled) this.require(false, `call ${call.id} overfilled ${overfilled.name}`);
-    if (!tenantHasSlots(call)) this.require(false, `call ${call.id} passed its tenant's limit`);
   }
 
   #checkClusteredStart(call) {

@@ -119,15 +119,10 @@ class Trial {
       const level = levels.find((other) => other.name === name);
       level.options = { ...level.options, cluster: { ...cluster, ...changes } };
     }
+    this.store.expected.delete(name);
     await registry.fleet.override(name, { cluster: changes });
     await settle();
-    for (const { registry: other } of this.processes) {
-      const { tokens, per } = other.get(name).node.settings.cluster.quota;
-      this.require(
-        tokens === changes.quota.tokens && per === changes.quota.per,
-        'an override did not arrive',
-      );
-    }
+    this.store.expected.set(name, changes.quota);
     this.seen.add('overridden');
   }
 

@@ -12,6 +12,17 @@ export class TokenStore extends FakeStore {
   #buckets = new Map();
   #paid = new Map();
 
+  /** The `cluster.quota` that each compartment must ask with, once it has been overridden. */
+  expected = new Map();
+
+  acquire(request) {
+    const quota = this.expected.get(request.compartment);
+    const given = request.tokens?.quota;
+    if (quota && given && (given.tokens !== quota.tokens || given.per !== quota.per))
+      this.require(false, `${request.compartment} asks with a quota that was overridden`);
+    return super.acquire(request);
+  }
+
   paid(compartment, cost) {
     return this.#paid.get(`${compartment} ${cost}`) ?? 0;
   }
