@@ -35,7 +35,7 @@ export {
 export { currentJob, FieldGroup, Job, type JobSource } from './admission/groups.js';
 export { Deadline } from './admission/deadline.js';
 export { followInContext } from './admission/follow-in-context.js';
-export { refuseIfLate } from './admission/waiter.js';
+export { noteCancel, refuseIfLate } from './admission/waiter.js';
 export { compartmentOfTimeout } from './admission/timeout-signals.js';
 
 /**

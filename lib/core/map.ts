@@ -26,6 +26,13 @@ function divert<Item>({ onRejected }: MapOptions<Item>, item: Item, error: unkno
   return error.reason !== 'closed';
 }
 
+/** Call it before the failed item's slot is freed, or the next item would start in it. */
+function stopAfter(permit: Permit, error: unknown, stop: AbortController): void {
+  // First, or the work's own `AbortError` would be taken for a cancel.
+  permit.fail(error);
+  stop.abort();
+}
+
 /**
  * The most that one `map` runs at once. Admission holds it to that, except where the compartment only observes or is
  * disabled, and where items share the slot of a call around them.
@@ -82,7 +89,7 @@ async function* pull<Item, Result>(
         try {
           return await work(item, permit);
         } catch (error) {
-          // Before the slot is freed, or the next item would start in it.
+          stopAfter(permit, error, stop);
           fail(error);
           throw error;
         } finally {
@@ -163,19 +170,22 @@ export function mapObservable<Item, Result>(
     const execute = async (item: Item): Promise<Result[]> => {
       let started = false;
       let endsStream = false;
-      // Before the slot is freed, or the next item would start in it.
-      const fail = (error: unknown): never => {
-        endsStream = !stop.signal.aborted;
-        stop.abort();
-        throw error;
-      };
       const start = (permit: Permit): Result | PromiseLike<Result> => {
         started = true;
+        const fail = (error: unknown): void => {
+          endsStream = !stop.signal.aborted;
+          stopAfter(permit, error, stop);
+        };
         try {
           const result = work(item, permit);
-          return isThenable(result) ? Promise.resolve(result).catch(fail) : result;
+          if (!isThenable(result)) return result;
+          const promise = Promise.resolve(result);
+          // On the side, so that the slot is held no longer than the work lasts.
+          promise.catch(fail);
+          return promise;
         } catch (error) {
-          return fail(error);
+          fail(error);
+          throw error;
         }
       };
       try {

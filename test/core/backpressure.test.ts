@@ -121,6 +121,18 @@ describe('an iterable', () => {
   });
 });
 
+test.each(['iterable', 'Observable'])("the work's own abort in a map of an %s is a failure", async (kind) => {
+  const compartment = compartmentWith({ circuitBreaker: { minimumNumberOfCalls: 1 } });
+  const error = new DOMException('Its own.', 'AbortError');
+  const work = () => Promise.reject(error);
+  const ended =
+    kind === 'iterable'
+      ? collect(compartment.map([1], work))
+      : lastValueFrom(compartment.map(range(1), work));
+  await expect(ended).rejects.toBe(error);
+  expect(compartment.status().circuit).toBe('open');
+});
+
 describe('an Observable', () => {
   test('waits in the bounded queue, and what does not fit is refused', async () => {
     const compartment = compartmentWith({ maxConcurrentCalls: 2, maxQueuedCalls: 2, maxWaitDuration: '1s' });
@@ -159,6 +171,15 @@ describe('an Observable', () => {
       ]);
     },
   );
+
+  test('frees a slot as soon as its work has settled', async () => {
+    const source = new Subject<number>();
+    const results = compartmentWith({ maxConcurrentCalls: 1 }).map(source, async (item) => item);
+    const all = lastValueFrom(results.pipe(toArray()));
+    for (const item of [0, 1, 2]) await Promise.resolve(source.next(item));
+    source.complete();
+    expect(await all).toEqual([0, 1, 2]);
+  });
 
   test('unsubscribing cancels the waiters and aborts the signals of running work, which keeps its slots', async () => {
     const compartment = compartmentWith({ maxConcurrentCalls: 1, maxWaitDuration: '1s' });

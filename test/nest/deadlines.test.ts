@@ -168,7 +168,7 @@ const LAPSES = {
   },
   signal() {
     const controller = new AbortController();
-    const lapse = () => controller.abort(new Error('cancelled'));
+    const lapse = () => controller.abort(new DOMException('cancelled', 'TimeoutError'));
     return { options: { signal: controller.signal }, lapse, told: 'cancelled' };
   },
 };
@@ -240,8 +240,9 @@ describe.each(['deadline', 'signal'] as const)('a method does not start once its
         work();
       }
     }
-    const { send, until } = await startApp({ controllers: [Desk] });
-    expect([(await send('GET /')).status, work.mock.calls]).toEqual([kind === 'deadline' ? 504 : 500, []]);
+    const { send, until, status, logs } = await startApp({ controllers: [Desk] });
+    expect([(await send('GET /')).status, work.mock.calls, errorsIn(logs)]).toEqual([504, [], []]);
+    expect(status('desk').totals[kind === 'deadline' ? 'rejected' : 'cancelled']).toBe(1);
     await until('desk', { active: 0 });
   });
 

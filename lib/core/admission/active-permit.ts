@@ -117,9 +117,9 @@ export class ActivePermit implements Permit, EnclosingCall {
   }
 
   fail(error: unknown): void {
-    explainOwnRefusal(this, error);
     const { node, call, extras } = this;
     if (extras.failure !== undefined) return;
+    explainOwnRefusal(this, error);
     this.obey(error);
     const cancelled = this.isCancel(error);
     extras.failure = { error, cancelled };

@@ -2,7 +2,14 @@ import { either, SignalCancellation, type Cancellation } from '../../core/util/c
 import { isRejection } from '../../core/model/exceptions.js';
 import { isThenable } from '../../core/util/promises.js';
 import type { CallOptions } from '../../core/model/options.js';
-import { buildCall, refuseIfLate, take, type ActivePermit, type NestedCall } from '../../core/extension.js';
+import {
+  buildCall,
+  noteCancel,
+  refuseIfLate,
+  take,
+  type ActivePermit,
+  type NestedCall,
+} from '../../core/extension.js';
 import type { Fallback } from '../options.js';
 import { canRetry } from '../transports/errors.js';
 import { Permits } from './permits.js';
@@ -34,7 +41,7 @@ export function admit(
   isRequest: boolean,
   /** A refusal loses nothing, even with no fallback. */
   maySkip = false,
-  permits = new Permits(),
+  permits = new Permits(options),
 ): AdmitResult | Promise<AdmitResult> {
   const held = permits.all;
   while (held.length < steps.length) {
@@ -70,13 +77,21 @@ export function admit(
   return permits;
 }
 
-/** For a result that is not from this very moment: other work has run since, so the call may be late or cancelled. */
-export function recheck(steps: Step[], result: AdmitResult, mayCancel: boolean): AdmitResult {
+/**
+ * For a result that is not from this very moment, whose deadline or `signal` may have lapsed. A call runs although its
+ * client or broker has left since: an upload may be whole, and an event acked.
+ */
+export function recheck(steps: Step[], result: AdmitResult): AdmitResult {
   if (result instanceof Refusal) return result;
-  const late = refuseLate(steps, result);
-  const { call } = result.all.at(-1)!;
-  if (late !== undefined || !mayCancel || !call.cancellation?.aborted) return late ?? result;
-  return refuse(result, steps.at(-1)!, call, call.cancellation.reason);
+  return refuseLate(steps, result) ?? refuseAborted(steps, result) ?? result;
+}
+
+function refuseAborted(steps: Step[], permits: Permits): Refusal | undefined {
+  for (const [index, { node, call }] of permits.all.entries()) {
+    const signal = permits.options?.[index]?.signal;
+    if (signal?.aborted) return refuse(permits, steps[index]!, call, noteCancel(node, call, signal.reason));
+  }
+  return undefined;
 }
 
 function refuseLate(steps: Step[], permits: Permits): Refusal | undefined {

@@ -47,8 +47,7 @@ export class Invocation {
 
   /** Call it just before `callMethod`, unless the call was admitted in the same step. */
   recheck(result: AdmitResult): AdmitResult {
-    // It runs although its client or broker has left since. An upload may be whole, and an event acked.
-    return recheck(this.plan.steps, result, !this.caller?.cancellation?.aborted);
+    return recheck(this.plan.steps, result);
   }
 
   callMethod(permits: Permits): unknown {

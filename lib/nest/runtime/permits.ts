@@ -1,9 +1,13 @@
 import type { BulkheadTimeoutException } from '../../core/model/exceptions.js';
+import type { CallOptions } from '../../core/model/options.js';
 import type { ActivePermit } from '../../core/extension.js';
 
 /** The permits of one call: one for each stacked decorator, outermost first. */
 export class Permits {
   readonly all: ActivePermit[] = [];
+
+  /** `options` are what `classify` gave for each. */
+  constructor(readonly options?: readonly CallOptions[]) {}
 
   get hasTimeout(): boolean {
     return this.all.some((permit) => permit.hasTimeout);
