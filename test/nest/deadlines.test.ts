@@ -235,14 +235,17 @@ describe.each(['deadline', 'signal'] as const)('a method does not start once its
     class Desk {
       @Get()
       @UseInterceptors(BulkheadInterceptor)
-      @Bulkhead({ name: 'desk', classify: () => options })
+      @Bulkhead({ name: 'desk', classify: () => ({ ...options, partition: 'acme' }) })
       handle(@Query({ transform: lapse }) _query: unknown) {
         work();
       }
     }
-    const { send, until, status, logs } = await startApp({ controllers: [Desk] });
+    const { app, send, until, status, logs } = await startApp({ controllers: [Desk] });
     expect([(await send('GET /')).status, work.mock.calls, errorsIn(logs)]).toEqual([504, [], []]);
     expect(status('desk').totals[kind === 'deadline' ? 'rejected' : 'cancelled']).toBe(1);
+    expect(app.get(BulkheadRegistry).get('desk').status({ partitions: true }).topPartitions).toMatchObject([
+      { partition: 'acme', calls: 1, rejected: kind === 'deadline' ? 1 : 0 },
+    ]);
     await until('desk', { active: 0 });
   });
 

@@ -194,6 +194,12 @@ export class ActivePermit implements Permit, EnclosingCall {
     this.extras.failure ??= NO_OUTCOME;
   }
 
+  /** It had begun, and has just been counted as refused or cancelled. For its tenant that is still one call. */
+  noteNeverRan(): void {
+    const { partition } = this.call;
+    if (partition !== undefined) this.node.counters.tenants.uncount(partition);
+  }
+
   retain(): void {
     this.extras.sharers++;
   }

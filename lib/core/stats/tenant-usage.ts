@@ -56,6 +56,12 @@ export class TenantUsage {
     if (isRejected) entry.rejected++;
   }
 
+  /** Takes back the call that `start` counted, since `leave` has counted it again. */
+  uncount(partition: string): void {
+    const entry = this.entries.get(partition);
+    if (entry !== undefined && entry.calls > 0) entry.calls--;
+  }
+
   slotsOf(partition: string): number {
     return this.entries.get(partition)?.slots ?? 0;
   }

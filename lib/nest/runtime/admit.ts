@@ -89,7 +89,7 @@ export function recheck(steps: Step[], result: AdmitResult): AdmitResult {
 function refuseAborted(steps: Step[], permits: Permits): Refusal | undefined {
   for (const [index, { node, call }] of permits.all.entries()) {
     const signal = permits.options?.[index]?.signal;
-    if (signal?.aborted) return refuse(permits, steps[index]!, call, noteCancel(node, call, signal.reason));
+    if (signal?.aborted) return refuseAdmitted(steps, permits, index, noteCancel(node, call, signal.reason));
   }
   return undefined;
 }
@@ -97,9 +97,15 @@ function refuseAborted(steps: Step[], permits: Permits): Refusal | undefined {
 function refuseLate(steps: Step[], permits: Permits): Refusal | undefined {
   for (const [index, permit] of permits.all.entries()) {
     const error = refuseIfLate(permit);
-    if (error !== undefined) return refuse(permits, steps[index]!, permit.call, error);
+    if (error !== undefined) return refuseAdmitted(steps, permits, index, error);
   }
   return undefined;
+}
+
+function refuseAdmitted(steps: Step[], permits: Permits, index: number, error: unknown): Refusal {
+  const permit = permits.all[index]!;
+  permit.noteNeverRan();
+  return refuse(permits, steps[index]!, permit.call, error);
 }
 
 const handOver = (permit: ActivePermit): ActivePermit => permit;
