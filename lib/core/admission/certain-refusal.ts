@@ -17,7 +17,7 @@ const BEST_REQUEST: NestedCall = { ...REQUEST, priorityIndex: CRITICAL, cost: 0 
 
 export function refusalOfPlainRequest(node: CompartmentNode): Block | undefined {
   const { queue, limits } = node;
-  if (queue.isWaitedFor) queue.catchUp();
+  queue.catchUp();
   // With no flow, pacing lets it through here, and is asked below.
   const block = node.blockOf(REQUEST);
   const refusal = block && queue.waiters.refusalOf(REQUEST, block);

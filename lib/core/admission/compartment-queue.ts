@@ -222,6 +222,10 @@ export class CompartmentQueue implements QueueHost<QueuedCall>, Dispatchable {
 
   /** On a busy event loop, newcomers would otherwise take each token before the waiters' timer fires. */
   catchUp(): void {
+    if (this.isWaitedFor) this.startDueWaiters();
+  }
+
+  private startDueWaiters(): void {
     this.scheduler.flush();
     // An adaptive queue changes its order by the clock, which can also give the turn to a waiter that fits.
     if (this.parent !== undefined) for (const queue of this.queues) queue?.rejoinParent();
@@ -229,7 +233,7 @@ export class CompartmentQueue implements QueueHost<QueuedCall>, Dispatchable {
     const hasFittingTurn = !this.isFull && requests?.offer() !== undefined;
     if (this.timer.isOverdue || this.tenantTimers.isOverdue || hasFittingTurn) this.dispatchNow();
     for (const limit of this.limits.own) limit.catchUp?.();
-    this.parent?.catchUp();
+    this.parent?.startDueWaiters();
   }
 
   dispatchNow(): void {

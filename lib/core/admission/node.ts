@@ -134,7 +134,7 @@ export class CompartmentNode {
    * are due start here, so that their work cannot come between the call's checks and its start.
    */
   noteArrival<C extends Call>(call: C): C {
-    if (this.queue.isWaitedFor) this.queue.catchUp();
+    this.queue.catchUp();
     const { loop } = this.context;
     // A call that shares its whole slot is part of one that has arrived already.
     if (loop === undefined || call.sharedLevels > this.limits.depth) return call;

@@ -59,7 +59,7 @@ export class ShadowMode implements Shadow {
       isRequest,
     };
     notePlan(node, call);
-    if (node.queue.isWaitedFor) node.queue.catchUp();
+    node.queue.catchUp();
     const copy = new CopiedCall();
     const attempt = tryTake(node, call);
     if (attempt instanceof ActivePermit) {

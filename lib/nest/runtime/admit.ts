@@ -1,7 +1,6 @@
 import { either, SignalCancellation, type Cancellation } from '../../core/util/cancellation.js';
 import { isRejection } from '../../core/model/exceptions.js';
 import { isThenable } from '../../core/util/promises.js';
-import type { CallOptions } from '../../core/model/options.js';
 import {
   buildCall,
   noteCancel,
@@ -12,7 +11,7 @@ import {
 } from '../../core/extension.js';
 import type { Fallback } from '../options.js';
 import { canRetry } from '../transports/errors.js';
-import { Permits } from './permits.js';
+import type { Permits } from './permits.js';
 import type { Step } from './plan.js';
 
 /** Why a call did not get its permits, and the fallback that stands in for it, if one does. */
@@ -36,12 +35,11 @@ export type AdmitResult = Permits | Refusal;
 /** Takes a permit for each step: synchronously, unless it has to wait. It never throws or rejects. */
 export function admit(
   steps: Step[],
-  options: CallOptions[] | undefined,
+  permits: Permits,
   caller: Cancellation | undefined,
   isRequest: boolean,
   /** A refusal loses nothing, even with no fallback. */
   maySkip = false,
-  permits = new Permits(options),
 ): AdmitResult | Promise<AdmitResult> {
   const held = permits.all;
   while (held.length < steps.length) {
@@ -50,10 +48,10 @@ export function admit(
     let attempt: ReturnType<typeof take<ActivePermit>>;
     try {
       // An outer decorator's signal, deadline and `maxCallDuration` also end the wait for an inner one.
-      const timeout =
-        held.length > 0 && permits.hasTimeout ? new SignalCancellation(permits.signal) : undefined;
-      const cancellation = held.length > 0 ? either(held.at(-1)!.cancellation, timeout) : caller;
-      call = buildCall(step.compartment.node, options?.[held.length], {
+      const outer = held.at(-1);
+      const timeout = outer && permits.hasTimeout ? new SignalCancellation(permits.signal) : undefined;
+      const cancellation = outer ? either(outer.cancellation, timeout) : caller;
+      call = buildCall(step.compartment.node, permits.options?.[held.length], {
         cancellation,
         isRequest,
         hasFallback: maySkip || step.fallback !== undefined,
@@ -66,7 +64,7 @@ export function admit(
     }
     if (isThenable(attempt)) {
       return attempt.then(
-        (permit) => (held.push(permit), admit(steps, options, caller, isRequest, maySkip, permits)),
+        (permit) => (held.push(permit), admit(steps, permits, caller, isRequest, maySkip)),
         (error: unknown) =>
           (isRejection(error) ? undefined : refuseLate(steps, permits)) ?? refuse(permits, step, call, error),
       );

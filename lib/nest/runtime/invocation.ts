@@ -9,7 +9,7 @@ import type { BulkheadError, Caller } from '../transports/transport.js';
 import { admit, recheck, type Refusal, type AdmitResult } from './admit.js';
 import { classify } from './classify.js';
 import { callerContext, withStreamsInContext } from './contexts.js';
-import type { Permits } from './permits.js';
+import { Permits } from './permits.js';
 import type { Plan } from './plan.js';
 import { callForResponse, runningResponse } from './stream-client.js';
 
@@ -101,7 +101,7 @@ export class Invocation {
     const { plan, caller } = this;
     return admit(
       plan.steps,
-      classify(plan, caller !== undefined, () => this.context()),
+      new Permits(classify(plan, caller !== undefined, () => this.context())),
       either(caller?.cancellation, cancellation),
       caller !== undefined && !caller.isEvent,
       this.job?.maySkip,

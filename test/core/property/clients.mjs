@@ -52,7 +52,6 @@ export class Clients {
   async make(call, work) {
     const { id, level, kind, options } = call;
     call.maxWaitMs = kind === 'job' ? Infinity : level.options.maxWaitDuration;
-    call.limits = level.path.map((above) => above.options.maxConcurrentCalls);
     this.trace?.(`${kind} ${id} on ${level.name} ${JSON.stringify(options)}`);
     if (this.#unanswered++ === 0) this.lastProgressAt = this.clock.now;
     level.calls++;
@@ -78,14 +77,10 @@ export class Clients {
     call.controller.abort(CANCEL);
   }
 
-  resize(level, maxConcurrentCalls) {
+  raiseLimit(level, slots) {
+    const maxConcurrentCalls = level.options.maxConcurrentCalls + slots;
     this.trace?.(`resize ${level.name} ${maxConcurrentCalls}`);
     level.options = { ...level.options, maxConcurrentCalls };
-    // One that is asking a store has taken its slots under the earlier limit.
-    for (const call of this.waiting)
-      call.limits = call.limits.map((limit, index) =>
-        Math.max(limit, call.level.path[index].options.maxConcurrentCalls),
-      );
     this.registry.get(level.name).resize({ maxConcurrentCalls });
   }
 
@@ -133,10 +128,10 @@ export class Clients {
     this.running.push(call);
     call.startedAt = this.lastProgressAt = clock.now;
     level.started++;
-    for (const [index, above] of level.path.entries()) {
+    for (const above of level.path) {
       const inside = this.running.filter((other) => other.level.path.includes(above));
       const slots = inside.reduce((sum, other) => sum + other.options.weight, 0);
-      require(slots <= call.limits[index], `call ${id} overfilled ${above.name}`);
+      require(slots <= above.options.maxConcurrentCalls, `call ${id} overfilled ${above.name}`);
     }
     await work(permit);
     this.trace?.(`  ${id} ends`);

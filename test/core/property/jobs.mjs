@@ -1,7 +1,7 @@
 // The second property: jobs all run, once, within the limits, and leave room for requests.
 import { settle } from './clock.mjs';
 import { Call, largestWeight, levelsOf, obstacleOf } from './model.mjs';
-import { forest, PRIORITIES, TENANTS } from './options.mjs';
+import { forest, letEveryTenantRun, PRIORITIES, TENANTS } from './options.mjs';
 
 /** Longer than any quota, open circuit or claim of a request can hold a job back. */
 const HANG_MS = 20_000;
@@ -15,9 +15,7 @@ class Trial {
 
   constructor(run, compartments) {
     Object.assign(this, run);
-    // A limit of 0 is a pause, which holds jobs for as long as it lasts.
-    for (const { partitions } of Object.values(compartments))
-      if (partitions) partitions.overrides.b.maxConcurrentCalls ||= 1;
+    letEveryTenantRun(compartments);
     this.trace?.(JSON.stringify(compartments));
     this.registry = new run.library.BulkheadRegistry({ compartments });
     this.levels = levelsOf(compartments, true, run.clock);

@@ -138,6 +138,12 @@ export function forest(random, { features = OPTIONAL, spare = 0, rootChance = 0.
   return link(list, parents, spare);
 }
 
+/** A limit of 0 is a pause, which holds jobs for as long as it lasts. */
+export function letEveryTenantRun(compartments) {
+  for (const { partitions } of Object.values(compartments))
+    if (partitions) partitions.overrides.b.maxConcurrentCalls ||= 1;
+}
+
 /** Gives the compartments slots to spare, and the first a small quota for each tenant. */
 export function shareTenantQuota(compartments) {
   for (const options of Object.values(compartments)) {

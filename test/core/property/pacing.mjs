@@ -2,7 +2,7 @@
 import { simulateThread } from '../event-loop/simulated-thread.mjs';
 import { Clients, closeAll } from './clients.mjs';
 import { settle } from './clock.mjs';
-import { forest } from './options.mjs';
+import { forest, letEveryTenantRun } from './options.mjs';
 
 const CALLS = 500;
 /** Timers that are overdue together fire in no certain order, so a deadline gets this many more turns. */
@@ -16,9 +16,8 @@ class Trial {
     for (const options of Object.values(compartments)) {
       // Or the slots alone would keep the loop idle.
       if (random.chance(0.7)) options.maxConcurrentCalls *= 20;
-      // A limit of 0 holds jobs for as long as it lasts.
-      if (options.partitions) options.partitions.overrides.b.maxConcurrentCalls ||= 1;
     }
+    letEveryTenantRun(compartments);
     compartments.inner = { maxConcurrentCalls: 50, maxWaitDuration: random.pick([0, 200]) };
     const eventLoop = random.chance(0.5) || { maxDelay: random.pick([10, 50]) };
     this.trace?.(JSON.stringify({ eventLoop, compartments }));
@@ -52,7 +51,7 @@ class Trial {
   act(level) {
     const { random, clients } = this;
     if (random.chance(0.05)) clients.abort(random.pick(clients.waiting));
-    if (random.chance(0.005)) clients.resize(level, level.options.maxConcurrentCalls + random.between(0, 3));
+    if (random.chance(0.005)) clients.raiseLimit(level, random.between(0, 3));
     if (random.chance(0.005)) this.configure(level);
     void this.call(level, random.pick(level.kinds));
   }

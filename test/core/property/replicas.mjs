@@ -3,7 +3,7 @@
 import { Bucket } from './bucket.mjs';
 import { Clients, closeAll } from './clients.mjs';
 import { settle } from './clock.mjs';
-import { forest, quota } from './options.mjs';
+import { forest, letEveryTenantRun, quota } from './options.mjs';
 import { TokenStore } from './token-store.mjs';
 
 const STEPS = 300;
@@ -56,9 +56,8 @@ class Trial {
     const compartments = forest(random, { features, spare: 1 });
     for (const options of Object.values(compartments)) {
       if (random.chance(options.parent ? 0.3 : 0.9)) options.cluster = clusterOptions(random);
-      // A limit of 0 holds jobs for as long as it lasts.
-      if (options.partitions) options.partitions.overrides.b.maxConcurrentCalls ||= 1;
     }
+    letEveryTenantRun(compartments);
     const count = random.between(1, 3);
     this.hasLocalLimits = features.length > 0;
     this.mayFail = random.chance(0.5);
@@ -86,7 +85,7 @@ class Trial {
       if (roll < 60) void this.call(clients, level);
       else if (roll < 92) await this.advance(clock.now + random.between(1, longestMs));
       else if (roll < 96) clients.abort(random.pick(clients.waiting));
-      else if (roll < 97) clients.resize(level, level.options.maxConcurrentCalls + random.between(0, 2));
+      else if (roll < 97) clients.raiseLimit(level, random.between(0, 2));
       else if (roll < 98) await this.override(clients, level);
       else if (this.mayFail) this.setHealth(random.pick(['up', 'up', 'failing', 'silent']));
       await settle();
